@@ -1,0 +1,66 @@
+package infer
+
+import "context"
+
+// Backend turns a model's files into an Executor.
+type Backend interface {
+	Load(ctx context.Context, spec Spec) (Executor, error)
+}
+
+// Spec is one version of a model, as its repository describes it.
+type Spec struct {
+	Name string
+	// Dir is the version's folder, and File the model file in it, for backends that read one.
+	Dir, File string
+	// MaxBatchSize is 0 for a model that has no batch axis.
+	MaxBatchSize int
+	Parameters   map[string]string
+}
+
+// Executor runs batches of one model.
+type Executor interface {
+	Describe() Description
+	// Execute returns a result for each request, with all of the model's outputs. It borrows the requests, and returns
+	// only when the device has finished with them. The inputs have been checked against the Description, and differ
+	// between requests only along the batch axis. Up to Description.Instances calls run at once.
+	Execute(batch []*Request) []Result
+	Close() error
+}
+
+// Description is what an Executor says of itself.
+type Description struct {
+	Inputs, Outputs []TensorInfo
+	// Instances is how many batches can run at once, 1 or more.
+	Instances int
+	// UsefulBatchSize is the size past which joining requests only adds latency. 0 means no such limit.
+	UsefulBatchSize int
+	// Engine and Precision are for display, such as "cuda" and "fp16". Steps that are no network leave them empty.
+	Engine, Precision string
+}
+
+// Result is the outcome of one request in a batch: outputs that the receiver owns, or an error.
+type Result struct {
+	Outputs Tensors
+	Err     error
+}
+
+// Fuser is an Executor that can do the work of the ensemble steps on either side of it in its own batch,
+// so that the tensors between them never leave its device.
+type Fuser interface {
+	// Fuse is offered the step that alone feeds this one, and the step that alone reads it. It returns nil to decline.
+	Fuse(before, after Executor) Fusion
+}
+
+// Fusion stands for three steps of an ensemble.
+type Fusion interface {
+	// Prepare checks a request to the first step, on the caller's goroutine. The request then joins the Fuser's queue
+	// as one batch item, with Fused set, and its result holds the outputs of the last step.
+	// The work must own nothing that needs releasing: it may be dropped unexecuted.
+	Prepare(request *Request) (FusedWork, error)
+}
+
+// FusedWork is a Fusion's own note on one request.
+type FusedWork interface {
+	// BatchKey is a comparable value. Only requests with equal keys share a batch.
+	BatchKey() any
+}

@@ -1,0 +1,141 @@
+package tensor
+
+import (
+	"fmt"
+	"math/bits"
+	"sync"
+)
+
+const (
+	smallestBlock = 256
+	maxIdleBytes  = 512 << 20 // beyond this, released blocks go back to the allocator
+)
+
+// Allocator supplies a Pool with memory that the host can address, such as a GPU driver's pinned memory.
+type Allocator interface {
+	Allocate(size int) ([]byte, error)
+	Free(block []byte)
+}
+
+type goHeap struct{}
+
+func (goHeap) Allocate(size int) ([]byte, error) { return make([]byte, size), nil }
+func (goHeap) Free([]byte)                       {}
+
+// Pool recycles buffers by size. It is safe for concurrent use.
+type Pool struct {
+	allocator Allocator
+
+	mu          sync.Mutex
+	idle        map[int][][]byte // by block size
+	idleBytes   int
+	outstanding int
+	closed      bool
+}
+
+// NewPool returns a pool over the allocator, or over the Go heap if that is nil.
+func NewPool(allocator Allocator) *Pool {
+	if allocator == nil {
+		allocator = goHeap{}
+	}
+	return &Pool{allocator: allocator, idle: map[int][][]byte{}}
+}
+
+// Get returns a buffer of size bytes, which still holds whatever its last user wrote.
+func (p *Pool) Get(size int) (*Buffer, error) {
+	if size < 0 || size > maxBytes {
+		return nil, fmt.Errorf("buffer of %d bytes is outside 0 to %d", size, maxBytes)
+	}
+	block := p.take(blockSize(size))
+	if block == nil {
+		var err error
+		if block, err = p.allocator.Allocate(blockSize(size)); err != nil {
+			p.mu.Lock()
+			p.outstanding--
+			p.mu.Unlock()
+			return nil, fmt.Errorf("allocate %d bytes: %w", size, err)
+		}
+	}
+	b := &Buffer{block: block, size: size, pool: p}
+	b.refs.Store(1)
+	return b, nil
+}
+
+// Outstanding counts the buffers that have been handed out and not released.
+func (p *Pool) Outstanding() int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.outstanding
+}
+
+// Close frees the idle memory. Outstanding buffers stay valid, and are freed as they are released.
+func (p *Pool) Close() {
+	p.mu.Lock()
+	idle := p.idle
+	p.idle, p.idleBytes, p.closed = nil, 0, true
+	p.mu.Unlock()
+	for _, blocks := range idle {
+		for _, block := range blocks {
+			p.allocator.Free(block)
+		}
+	}
+}
+
+// take counts one buffer out, and returns an idle block for it if there is one.
+func (p *Pool) take(size int) []byte {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.outstanding++
+	blocks := p.idle[size]
+	if len(blocks) == 0 {
+		return nil
+	}
+	last := len(blocks) - 1
+	block := blocks[last]
+	blocks[last] = nil
+	p.idle[size] = blocks[:last]
+	p.idleBytes -= size
+	return block
+}
+
+func (p *Pool) put(block []byte) {
+	for _, surplus := range p.keep(block) {
+		p.allocator.Free(surplus)
+	}
+}
+
+// keep stores block and returns those to free. When full it evicts other sizes first,
+// so that a burst of odd pictures cannot shut the cameras' size out for good.
+func (p *Pool) keep(block []byte) (surplus [][]byte) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.outstanding--
+	if p.closed || len(block) > maxIdleBytes {
+		return [][]byte{block}
+	}
+	for size, blocks := range p.idle {
+		if p.idleBytes+len(block) <= maxIdleBytes {
+			break
+		}
+		if size != len(block) {
+			surplus = append(surplus, blocks...)
+			p.idleBytes -= size * len(blocks)
+			delete(p.idle, size)
+		}
+	}
+	if p.idleBytes+len(block) > maxIdleBytes {
+		return append(surplus, block)
+	}
+	p.idle[len(block)] = append(p.idle[len(block)], block)
+	p.idleBytes += len(block)
+	return surplus
+}
+
+// blockSize rounds up to one of four sizes per power of two, which wastes under a quarter.
+func blockSize(size int) int {
+	if size <= smallestBlock {
+		return smallestBlock
+	}
+	step := 1 << (bits.Len(uint(size-1)) - 3)
+	return (size + step - 1) / step * step
+}
