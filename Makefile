@@ -1,0 +1,39 @@
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+LDFLAGS := -X gantry/appliance/internal/version.Version=$(VERSION)
+SETUP := appliance/packaging/setup.sh
+VENV := .cache/venv/bin
+
+# Go turns cgo off when it finds no C compiler, and the failure that follows does not say so.
+export CGO_ENABLED := 1
+
+sources = $(shell find . -name '$(1)' -not -path './.cache/*' -not -path './dist/*')
+
+.PHONY: build run test lint clean
+
+build:
+	@$(SETUP) compiler onnxruntime
+	go build -trimpath -ldflags '$(LDFLAGS)' -o bin/gantry ./appliance/cmd/gantry
+
+# SOURCE and MODEL go by the environment and unexpanded, so that a password may hold quotes or a dollar sign.
+run: export DEMO_SOURCE := $(value SOURCE)
+run: export DEMO_MODEL := $(value MODEL)
+unexport SOURCE MODEL
+run: build
+	@exec appliance/packaging/demo.sh
+
+test:
+	@$(SETUP) compiler onnxruntime peers python
+	go test -race -timeout 15m $(TESTFLAGS) ./...
+
+lint:
+	@$(SETUP) compiler python linters
+	go vet ./...
+	.cache/bin/golangci-lint run
+	shellcheck .ci/run $(call sources,*.sh)
+	$(VENV)/ruff check --no-cache $(call sources,*.py)
+	$(VENV)/mypy --cache-dir .cache/mypy --ignore-missing-imports --disallow-untyped-defs $(call sources,*.py)
+
+clean:
+	rm -rf bin dist
+
+-include gpu.mk

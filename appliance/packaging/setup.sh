@@ -1,0 +1,141 @@
+#!/usr/bin/env bash
+# Installs what is missing, and nothing else.
+# Usage: setup.sh PART...   where a part is compiler, onnxruntime, peers, python, linters or footage.
+set -euo pipefail
+
+here=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
+cache=$(cd "$here/../.." && pwd)/.cache
+golangci_version=v2.13.2
+PATH=$PATH:/usr/sbin:/sbin
+
+say() { echo "setup: $*" >&2; }
+fail() { say "$@"; exit 1; }
+have() { command -v "$1" >/dev/null; }
+
+as_root() {
+	if [[ $EUID -eq 0 ]]; then
+		"$@"
+	elif have sudo; then
+		sudo "$@"
+	else
+		fail "this needs root, and there is no sudo. As root, run: $*"
+	fi
+}
+
+apt_update() {
+	[[ -z ${lists_updated:-} ]] || return 0
+	# One dead third-party source fails the update, though the distribution's own lists arrived.
+	as_root apt-get update -qq >&2 || say "apt-get update failed; trying with the package lists at hand"
+	lists_updated=yes
+}
+
+apt_install() {
+	have apt-get || fail "no apt-get here; install your system's equivalent of: $*"
+	say "installing $*"
+	apt_update
+	as_root env DEBIAN_FRONTEND=noninteractive \
+		apt-get install -y -qq --no-install-recommends -o DPkg::Lock::Timeout=300 "$@" >&2
+}
+
+have_header() { have gcc && echo "#include <$1>" | gcc -E -x c - >/dev/null 2>&1; }
+
+setup_compiler() {
+	have go || fail "Go is not on PATH; install Go 1.21 or later, which fetches the version that go.mod names"
+	local packages=()
+	have_header stdio.h || packages+=(gcc libc6-dev)
+	# libjpeg-dev leads to libjpeg62-turbo-dev on Debian, and to libjpeg-turbo8-dev on Ubuntu.
+	{ have_header jpeglib.h && [[ -f $(gcc -print-file-name=libjpeg.a) ]]; } || packages+=(libjpeg-dev)
+	[[ -s /etc/ssl/certs/ca-certificates.crt ]] || packages+=(ca-certificates)
+	[[ ${#packages[@]} -eq 0 ]] || apt_install "${packages[@]}"
+}
+
+setup_onnxruntime() {
+	local requirements=$here/onnxruntime-requirements.txt library machine
+	library=libonnxruntime.so.$(sed -n 's/^onnxruntime==\([0-9.]*\).*/\1/p' "$requirements")
+	[[ ! -f $cache/lib/$library ]] || return 0
+	machine=$(uname -m)
+	[[ $machine == x86_64 || $machine == aarch64 ]] || fail "ONNX Runtime is built for x86_64 and aarch64, not $machine"
+	python3 -m pip --version >/dev/null 2>&1 || apt_install python3 python3-pip
+	say "fetching $library"
+	python3 -m pip download --quiet --no-deps --only-binary :all: --require-hashes --python-version 3.12 \
+		--platform "manylinux_2_28_$machine" --dest "$scratch" -r "$requirements" >&2
+	python3 -m zipfile -e "$scratch"/onnxruntime-*.whl "$scratch/wheel"
+	mkdir -p "$cache/lib"
+	mv "$scratch/wheel/onnxruntime/capi/$library" "$cache/lib/"
+}
+
+setup_peers() {
+	local packages=()
+	have ffmpeg || packages+=(ffmpeg) # brings libavcodec, whose package name differs in every release
+	have mosquitto_sub || packages+=(mosquitto-clients)
+	have mosquitto || packages+=(mosquitto)
+	[[ ${#packages[@]} -gt 0 ]] || return 0
+	apt_install "${packages[@]}"
+	if [[ ${packages[-1]} == mosquitto && -d /run/systemd/system ]]; then
+		say "stopping the broker that the package started; to keep one: systemctl enable --now mosquitto"
+		as_root systemctl disable --now mosquitto >&2 || true
+	fi
+}
+
+setup_python() {
+	local requirements=$here/test-requirements.txt venv=$cache/venv
+	# The copy is made last, so an interrupted or outdated environment is built again.
+	if cmp -s "$requirements" "$venv/requirements.txt" && "$venv/bin/python" -c '' 2>/dev/null; then
+		return 0
+	fi
+	python3 -c 'import ensurepip' 2>/dev/null || apt_install python3 python3-venv
+	say "making $venv"
+	python3 -m venv --clear "$venv"
+	"$venv/bin/python" -m pip install --quiet --no-compile -r "$requirements" >&2
+	cp "$requirements" "$venv/requirements.txt"
+}
+
+# A build from source reports its version as "(devel)", so look for a command that version 1 lacks.
+is_golangci_v2() { [[ $("$1" --help 2>/dev/null) == *formatters* ]]; }
+
+setup_linters() {
+	have shellcheck || apt_install shellcheck
+	local linter=$cache/bin/golangci-lint found
+	! is_golangci_v2 "$linter" || return 0
+	mkdir -p "$cache/bin"
+	if found=$(command -v golangci-lint) && is_golangci_v2 "$found"; then
+		ln -sf "$found" "$linter"
+		return
+	fi
+	say "building golangci-lint $golangci_version"
+	rm -f "$linter"
+	# It cannot check code written for a newer Go than built it, so use the toolchain that go.mod selects.
+	GOTOOLCHAIN=$(go env GOVERSION)+auto GOBIN=$cache/bin \
+		go install "github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$golangci_version"
+}
+
+# The demo's clip of people walking. Its package is 100 MB of OpenCV manuals, so it is unpacked, not installed.
+setup_footage() {
+	local clip=$cache/demo/vtest.mp4
+	[[ ! -f $clip ]] || return 0
+	have apt-get || fail "no apt-get here to fetch the demo's clip; name your own with SOURCE="
+	say "fetching vtest.avi from the opencv-doc package"
+	if ! (cd "$scratch" && apt-get download -qq opencv-doc 2>/dev/null); then
+		apt_update
+		(cd "$scratch" && apt-get download -qq opencv-doc >&2) ||
+			fail "cannot fetch opencv-doc (on Ubuntu it is in universe); name your own clip with SOURCE="
+	fi
+	dpkg-deb --fsys-tarfile "$scratch"/opencv-doc_*.deb | tar -xO --wildcards '*/vtest.avi' >"$scratch/vtest.avi"
+	say "transcoding it to H.264"
+	ffmpeg -nostdin -loglevel error -i "$scratch/vtest.avi" -an -c:v libx264 -preset veryfast -pix_fmt yuv420p \
+		-g 10 -bf 0 "$scratch/vtest.mp4"
+	mkdir -p "$cache/demo"
+	mv "$scratch/vtest.mp4" "$clip"
+}
+
+mkdir -p "$cache"
+exec 9>"$cache/setup.lock"
+flock 9 # make -j runs several at once
+scratch=$(mktemp -d "$cache/scratch.XXXXXX")
+trap 'rm -rf "$scratch"' EXIT
+
+[[ $# -gt 0 ]] || fail "name a part: compiler, onnxruntime, peers, python, linters or footage"
+for part; do
+	declare -F "setup_$part" >/dev/null || fail "no part called $part"
+	"setup_$part"
+done
