@@ -3,9 +3,17 @@ package graph
 
 import "gantry/pipeline/tensor"
 
+// Opset is the version of the standard operators in graphs that this package builds or rewrites.
+const Opset = 17
+
 // Model is an ONNX model. Its nodes are in an order in which they can run.
+// It leaves out only what cannot change a result: descriptions, and shape hints for inner values.
 type Model struct {
-	Opset           int64
+	Opset int64
+	// OtherOpsets holds the version of each operator domain but the standard one.
+	OtherOpsets map[string]int64
+	// IRVersion is that of the file that was read, or 0.
+	IRVersion       int64
 	Inputs, Outputs []Value
 	Nodes           []*Node
 	// Constants holds the initializers, and the values of Constant nodes, which are not in Nodes.
@@ -14,6 +22,7 @@ type Model struct {
 }
 
 // Value is an input or output of a graph. Shape has -1 for a free size, which FreeNames may name at the same index.
+// A nil Shape means that even the number of axes is not stated.
 type Value struct {
 	Name      string
 	Type      tensor.DataType
@@ -25,7 +34,7 @@ type Value struct {
 type Node struct {
 	Name, Op, Domain string
 	Inputs, Outputs  []string
-	// Attributes hold an int64, float32, string, []int64, []float32 or *Constant each.
+	// Attributes hold an int64, float32, string, []int64, []float32, []string, *Constant or *Model (a subgraph) each.
 	Attributes map[string]any
 }
 

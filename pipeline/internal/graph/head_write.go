@@ -1,0 +1,55 @@
+package graph
+
+import (
+	"fmt"
+
+	"gantry/pipeline/tensor"
+)
+
+// Head appends the decoding of a YOLOv8 head, for any batch and picture size, and returns [batch, 4+Classes, anchors].
+func (b *Builder) Head(head *Head) string {
+	defer func(scope string) { b.Scope = scope }(b.Scope)
+	var boxes, logits []string
+	for i, level := range head.Levels {
+		b.Scope = fmt.Sprintf("head.%d", i)
+		boxes = append(boxes, b.levelBoxes(level, int64(head.Bins)))
+		logits = append(logits, b.Op("Reshape", nil, level.Class, b.Ints(0, int64(head.Classes), -1)))
+	}
+	b.Scope = "head"
+	scores := b.Op("Sigmoid", nil, b.Op("Concat", Attributes{"axis": 2}, logits...))
+	return b.Op("Concat", Attributes{"axis": 1}, b.Op("Concat", Attributes{"axis": 2}, boxes...), scores)
+}
+
+// levelBoxes returns [batch, 4, cells]: centre x and y, width and height, in input pixels.
+func (b *Builder) levelBoxes(level Level, bins int64) string {
+	steps := make([]float32, bins)
+	for i := range steps {
+		steps[i] = float32(i)
+	}
+	// Softmax is quickest along the last axis.
+	sides := b.Op("Transpose", Attributes{"perm": []int{0, 1, 3, 2}}, b.Op("Reshape", nil, level.Box, b.Ints(0, 4, bins, -1)))
+	means := b.Op("MatMul", nil, b.Op("Softmax", Attributes{"axis": 3}, sides), b.Floats([]int64{bins, 1}, steps))
+	distances := b.Op("Reshape", nil, means, b.Ints(0, 4, -1))
+
+	s := float32(level.Stride)
+	fromLeftTopRightBottom := b.Floats([]int64{4, 4}, []float32{
+		-s / 2, 0, s / 2, 0,
+		0, -s / 2, 0, s / 2,
+		s, 0, s, 0,
+		0, s, 0, s,
+	})
+	return b.Op("Add", nil, b.Op("MatMul", nil, fromLeftTopRightBottom, distances), b.cellCentres(level))
+}
+
+// cellCentres returns [4, cells]: x, y, 0, 0.
+func (b *Builder) cellCentres(level Level) string {
+	shape := b.Op("Shape", nil, level.Box)
+	middles := func(axis int64) string {
+		cells := b.Op("Range", nil, b.Int(0), b.Op("Gather", nil, shape, b.Int(axis)), b.Int(1))
+		return b.Op("Add", nil, b.Op("Cast", Attributes{"to": TypeCode(tensor.FP32)}, cells), b.Float(0.5))
+	}
+	s := float32(level.Stride)
+	x := b.Op("Mul", nil, middles(3), b.Floats([]int64{4, 1, 1}, []float32{s, 0, 0, 0}))
+	y := b.Op("Mul", nil, b.Op("Reshape", nil, middles(2), b.Ints(-1, 1)), b.Floats([]int64{4, 1, 1}, []float32{0, s, 0, 0}))
+	return b.Op("Reshape", nil, b.Op("Add", nil, x, y), b.Ints(4, -1))
+}
