@@ -1,0 +1,194 @@
+package infer
+
+import (
+	"context"
+	"slices"
+
+	"gantry/pipeline/tensor"
+)
+
+// run holds the tensors of one request on its way through an ensemble. Only the caller's goroutine touches it.
+type run struct {
+	graph   *graph
+	slots   []slot  // by value
+	request Request // used again for each call of a chain
+}
+
+type slot struct {
+	tensor *tensor.Tensor
+	owned  bool // false for the caller's
+	reads  int  // still to come
+}
+
+func newRun(g *graph) *run {
+	return &run{graph: g, slots: make([]slot, len(g.values)), request: Request{Inputs: Tensors{}}}
+}
+
+// execute leaves the run empty, and ready for the next request.
+func (r *run) execute(ctx context.Context, p *plan, request *Request) (Tensors, error) {
+	defer r.reset()
+	for id, reads := range p.reads {
+		r.slots[id].reads = reads
+	}
+	for name, t := range request.Inputs {
+		r.slots[r.graph.ids[name]].tensor = t
+	}
+	var err error
+	if p.chain {
+		err = r.callInTurn(ctx, p.calls, request.Parameters)
+	} else {
+		err = r.callAtOnce(ctx, p.calls, request.Parameters)
+	}
+	if err != nil {
+		return nil, err
+	}
+	outputs := make(Tensors, len(p.outputs))
+	for _, output := range p.outputs {
+		if s := &r.slots[output.value]; s.owned && output.axis == keepAxes {
+			outputs[output.name], *s = s.tensor, slot{}
+			continue
+		}
+		t, err := r.share(output)
+		if err != nil {
+			outputs.Release()
+			return nil, err
+		}
+		outputs[output.name] = t
+	}
+	return outputs, nil
+}
+
+func (r *run) callInTurn(ctx context.Context, calls []call, parameters map[string]any) error {
+	r.request.Parameters = parameters
+	for i := range calls {
+		c := &calls[i]
+		if err := r.lend(c, &r.request); err != nil {
+			return err
+		}
+		outputs, err := c.model.Infer(ctx, &r.request)
+		r.takeBack(c, &r.request)
+		if err != nil {
+			return err
+		}
+		r.store(c, outputs)
+	}
+	return nil
+}
+
+// callAtOnce starts each call as soon as its inputs exist. The first failure cancels the others.
+func (r *run) callAtOnce(ctx context.Context, calls []call, parameters map[string]any) error {
+	type outcome struct {
+		call    *call
+		request *Request
+		Result
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	outcomes := make(chan outcome, len(calls))
+	started := make([]bool, len(calls))
+	var failure error
+	for active := 0; ; active-- {
+		for i := 0; i < len(calls) && failure == nil; i++ {
+			c := &calls[i]
+			if started[i] || slices.ContainsFunc(c.inputs, func(p port) bool { return r.slots[p.value].tensor == nil }) {
+				continue
+			}
+			request := &Request{Inputs: Tensors{}, Parameters: parameters}
+			if failure = r.lend(c, request); failure == nil {
+				started[i] = true
+				active++
+				go func() {
+					outputs, err := c.model.Infer(ctx, request)
+					outcomes <- outcome{c, request, Result{outputs, err}}
+				}()
+			}
+		}
+		if active == 0 {
+			return failure
+		}
+		if failure != nil {
+			cancel()
+		}
+		done := <-outcomes
+		r.takeBack(done.call, done.request)
+		if done.Err == nil {
+			r.store(done.call, done.Outputs)
+		} else if failure == nil {
+			failure = done.Err
+		}
+	}
+}
+
+// lend fills a request with the call's inputs, until takeBack.
+func (r *run) lend(c *call, request *Request) error {
+	request.Outputs = c.outputNames
+	for _, input := range c.inputs {
+		t := r.slots[input.value].tensor
+		if input.axis != keepAxes {
+			var err error
+			if t, err = r.share(input); err != nil {
+				r.takeBack(c, request)
+				return err
+			}
+		}
+		request.Inputs[input.name] = t
+	}
+	return nil
+}
+
+// takeBack empties the request, and releases the values that nothing more will read.
+func (r *run) takeBack(c *call, request *Request) {
+	for _, input := range c.inputs {
+		t := request.Inputs[input.name]
+		if t == nil {
+			continue
+		}
+		if input.axis != keepAxes {
+			t.Release()
+		}
+		s := &r.slots[input.value]
+		if s.reads--; s.reads == 0 {
+			s.release()
+		}
+	}
+	clear(request.Inputs)
+}
+
+// store keeps the outputs that the plan needs, and releases the rest.
+func (r *run) store(c *call, outputs Tensors) {
+	for _, output := range c.outputs {
+		s := &r.slots[output.value]
+		s.tensor, s.owned = outputs[output.name], true
+		delete(outputs, output.name)
+	}
+	outputs.Release()
+}
+
+// share returns a new holder of the port's value, in the shape that its reader needs.
+func (r *run) share(p port) (*tensor.Tensor, error) {
+	t := r.slots[p.value].tensor
+	switch {
+	case p.axis == keepAxes:
+		return t.Share(), nil
+	case p.axis == addBatchAxis:
+		return t.Reshape(append([]int64{1}, t.Shape...)...)
+	case t.Shape[0] != 1:
+		return nil, Errorf(ErrInvalid, "tensor '%s' holds a batch of %d, but its reader has no batch axis; send a batch of 1",
+			r.graph.values[p.value].info.Name, t.Shape[0])
+	}
+	return t.Reshape(t.Shape[1:]...)
+}
+
+func (r *run) reset() {
+	for id := range r.slots {
+		r.slots[id].release()
+	}
+	r.request.Parameters = nil
+}
+
+func (s *slot) release() {
+	if s.owned {
+		s.tensor.Release()
+	}
+	*s = slot{}
+}
