@@ -1,0 +1,68 @@
+// Package builtin is the backend "gantry": the decode, letterbox and NMS steps of a detection ensemble, on the CPU.
+package builtin
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"runtime"
+	"slices"
+	"strings"
+
+	"gantry/pipeline/infer"
+	"gantry/pipeline/tensor"
+)
+
+// stepParameter is the parameter of config.pbtxt that says which step a model is.
+const stepParameter = "step"
+
+type backend struct {
+	pool *tensor.Pool
+}
+
+// New returns the backend. Its steps take their outputs from the pool.
+func New(pool *tensor.Pool) infer.Backend { return &backend{pool: pool} }
+
+func (b *backend) Load(_ context.Context, spec infer.Spec) (infer.Executor, error) {
+	if spec.MaxBatchSize != 0 {
+		return nil, fmt.Errorf("max_batch_size is %d, but a built-in step takes one picture at a time; set it to 0", spec.MaxBatchSize)
+	}
+	network, err := ReadNetwork(spec.Dir)
+	if err != nil {
+		return nil, err
+	}
+	switch step := spec.Parameters[stepParameter]; step {
+	case "decode":
+		return newDecoder(b.pool, network, spec.Parameters)
+	case "letterbox":
+		return newLetterbox(b.pool, network, spec.Parameters)
+	case "nms":
+		return newNMS(b.pool, network, spec.Parameters)
+	default:
+		return nil, fmt.Errorf("parameter %s is %q, must be decode, letterbox or nms", stepParameter, step)
+	}
+}
+
+// checkParameters refuses any parameter but the step's name and those known.
+func checkParameters(parameters map[string]string, known ...string) error {
+	known = append([]string{stepParameter}, known...)
+	for _, name := range slices.Sorted(maps.Keys(parameters)) {
+		if !slices.Contains(known, name) {
+			return fmt.Errorf("unknown parameter %q; the %s step takes only %s", name, parameters[stepParameter], strings.Join(known, ", "))
+		}
+	}
+	return nil
+}
+
+// describe gives a step an instance for each core, and no batches, since each request is work for one core.
+func describe(inputs, outputs []infer.TensorInfo) infer.Description {
+	return infer.Description{Inputs: inputs, Outputs: outputs, Instances: runtime.GOMAXPROCS(0), UsefulBatchSize: 1}
+}
+
+func executeEach(batch []*infer.Request, execute func(*infer.Request) (infer.Tensors, error)) []infer.Result {
+	results := make([]infer.Result, len(batch))
+	for i, request := range batch {
+		results[i].Outputs, results[i].Err = execute(request)
+	}
+	return results
+}

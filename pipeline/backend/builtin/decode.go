@@ -1,0 +1,51 @@
+package builtin
+
+import (
+	"fmt"
+
+	"gantry/pipeline/decode"
+	"gantry/pipeline/infer"
+	"gantry/pipeline/internal/steps"
+	"gantry/pipeline/tensor"
+)
+
+const imageInput = "image_raw"
+
+// decoder is the step that turns an image file into pixels and their layout.
+type decoder struct {
+	pool *tensor.Pool
+	fit  decode.Fit
+}
+
+func newDecoder(pool *tensor.Pool, network Network, parameters map[string]string) (infer.Executor, error) {
+	if err := checkParameters(parameters); err != nil {
+		return nil, err
+	}
+	return &decoder{pool: pool, fit: network.DecodeFit()}, nil
+}
+
+func pictureTensors() []infer.TensorInfo {
+	return []infer.TensorInfo{
+		{Name: steps.Pixels, Type: tensor.Uint8, Shape: []int64{-1}},
+		{Name: steps.Layout, Type: tensor.Int32, Shape: []int64{-1}},
+	}
+}
+
+func (d *decoder) Describe() infer.Description {
+	return describe([]infer.TensorInfo{{Name: imageInput, Type: tensor.Bytes, Shape: []int64{1}}}, pictureTensors())
+}
+
+func (d *decoder) Execute(batch []*infer.Request) []infer.Result {
+	return executeEach(batch, d.execute)
+}
+
+func (d *decoder) Close() error { return nil }
+
+func (d *decoder) execute(request *infer.Request) (infer.Tensors, error) {
+	picture, err := decode.Image(request.Inputs[imageInput].Elements()[0], d.pool, d.fit)
+	if err != nil {
+		return nil, fmt.Errorf("input %s: %w", imageInput, err)
+	}
+	defer picture.Release()
+	return steps.PictureInputs(picture)
+}
