@@ -1,0 +1,155 @@
+package file
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/asticode/go-astits"
+
+	"gantry/capture/internal/avc"
+)
+
+const (
+	tsClock = 90000 // ticks a second
+	// tsLongestStep is the longest time between pictures that is not taken for a joint between two recordings.
+	tsLongestStep = 60 * tsClock
+)
+
+var errTSLoss = errors.New("transport packets are missing or damaged")
+
+// tsReader follows the first H.264 stream of an MPEG-TS.
+type tsReader struct {
+	out     emit
+	dropped func(error)
+	packer  avc.Packer
+
+	pid     uint16 // 0 until the program's table is found
+	counter int    // of the last packet on pid, or -1
+	broken  bool   // packets were lost since the last PES
+
+	data     []byte // the picture in hand, which may span several PES packets
+	pts, dts int64
+
+	started                    bool
+	lastDTS, step, ticks, zero int64
+}
+
+func (s *Source) readTS(packets *tsPackets, out emit) error {
+	r := &tsReader{out: out, dropped: s.dropped, counter: -1}
+	// The source ends by itself when the context does: out fails, or FFmpeg is killed.
+	demuxer := astits.NewDemuxer(context.Background(), packets, astits.DemuxerOptPacketSize(tsPacketSize), astits.DemuxerOptPacketSkipper(r.skips))
+	for {
+		data, err := nextData(demuxer)
+		switch {
+		case errors.Is(err, astits.ErrNoMorePackets):
+			return r.finish(packets)
+		case err != nil:
+			r.broken = true
+		case data.PMT != nil && r.pid == 0:
+			if err := r.choose(data.PMT); err != nil {
+				return err
+			}
+		case data.PES != nil && data.PID == r.pid:
+			if err := r.add(data.PES); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+// nextData guards against the library, which indexes by lengths from the file unchecked.
+func nextData(demuxer *astits.Demuxer) (data *astits.DemuxerData, err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("%w: %v", errTSLoss, cause)
+		}
+	}()
+	return demuxer.NextData()
+}
+
+// skips leaves out other streams, and notices losses, which the library passes over in silence.
+func (r *tsReader) skips(packet *astits.Packet) bool {
+	header := packet.Header
+	if r.pid == 0 || header.PID != r.pid {
+		return r.pid != 0
+	}
+	if header.HasPayload {
+		counter := int(header.ContinuityCounter)
+		r.broken = r.broken || header.TransportErrorIndicator || r.counter >= 0 && counter != r.counter && counter != (r.counter+1)%16
+		r.counter = counter
+	}
+	return false
+}
+
+func (r *tsReader) choose(program *astits.PMTData) error {
+	var other error
+	for _, stream := range program.ElementaryStreams {
+		if stream.StreamType == astits.StreamTypeH264Video {
+			r.pid = stream.ElementaryPID
+			return nil
+		}
+		if stream.StreamType.IsVideo() {
+			other = &foreignError{what: fmt.Sprintf("an MPEG-TS file of %v", stream.StreamType)}
+		}
+	}
+	return other
+}
+
+func (r *tsReader) add(pes *astits.PESData) error {
+	if header := pes.Header.OptionalHeader; header != nil && header.PTS != nil && (header.PTS.Base != r.pts || r.data == nil) {
+		if err := r.flush(); err != nil {
+			return err
+		}
+		r.data, r.pts, r.dts = []byte{}, header.PTS.Base, header.PTS.Base
+		if header.DTS != nil {
+			r.dts = header.DTS.Base
+		}
+	}
+	if r.broken {
+		r.broken = false
+		r.packer.Lost()
+		r.dropped(errTSLoss)
+	}
+	if r.data != nil {
+		r.data = append(r.data, pes.Data...)
+	}
+	if len(r.data) > avc.MaxPicture {
+		return errTooLarge
+	}
+	return nil
+}
+
+func (r *tsReader) flush() error {
+	packet, ok := r.packer.Pack(avc.Split(r.data))
+	if !ok {
+		return nil
+	}
+	if !r.started {
+		r.started, r.zero, r.step = true, wrapped(r.pts-r.dts), int64(defaultInterval*tsClock/time.Second)
+	} else {
+		if step := wrapped(r.dts - r.lastDTS); step > 0 && step <= tsLongestStep {
+			r.step = step
+		}
+		r.ticks += r.step
+	}
+	r.lastDTS = r.dts
+	packet.PTS = duration(r.ticks+wrapped(r.pts-r.dts)-r.zero, tsClock)
+	return r.out(packet, duration(r.ticks, tsClock))
+}
+
+// wrapped gives the sign to a difference of two 33-bit times.
+func wrapped(difference int64) int64 { return difference << 31 >> 31 }
+
+func (r *tsReader) finish(packets *tsPackets) error {
+	switch {
+	case packets.err != nil:
+		return packets.err
+	case packets.partial:
+		return cutOff(fmt.Sprintf("after %.1f s", duration(r.ticks, tsClock).Seconds()))
+	case r.pid == 0:
+		return &foreignError{what: "an MPEG-TS file that lists no H.264 video"}
+	}
+	return r.flush()
+}

@@ -1,0 +1,147 @@
+package rtsp
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"strings"
+	"time"
+
+	"github.com/bluenviron/gortsplib/v5"
+	"github.com/bluenviron/gortsplib/v5/pkg/base"
+	"github.com/bluenviron/gortsplib/v5/pkg/description"
+	"github.com/bluenviron/gortsplib/v5/pkg/liberrors"
+
+	"gantry/capture"
+	"gantry/capture/internal/dial"
+	"gantry/capture/internal/login"
+)
+
+const (
+	maxRedirects = 5
+	// The library's read timeout is no watch on video, as any message resets it. It is set out of the way.
+	readTimeout  = time.Hour
+	writeTimeout = time.Second
+	udpBuffer    = 4 << 20 // bytes: a keyframe arrives in one burst
+)
+
+// session is one client of the library. Its hooks run on the client's goroutine, and play reads what they
+// have written only between requests.
+type session struct {
+	source *Source
+	login  *login.Login
+
+	dials      int
+	elsewhere  bool // redirected to another host, which is not given the login
+	method     base.Method
+	target     *base.URL // what to DESCRIBE, after any redirect
+	challenged bool      // the last answer was a 401
+	refusal    error
+	track      track
+	trackErr   error
+}
+
+func (s *session) play(ctx context.Context, deliver func(capture.Packet)) error {
+	video := newDepacketiser(deliver, s.source.dropped)
+	s.target = (*base.URL)(s.source.URL).CloneWithoutCredentials()
+	client := s.newClient(video)
+	if err := client.Start(); err != nil {
+		return err
+	}
+	defer client.Close()
+	defer context.AfterFunc(ctx, client.Close)()
+
+	var described *description.Session
+	err := s.request(func() (err error) { described, _, err = client.Describe(s.target); return err })
+	if s.trackErr != nil {
+		return s.trackErr
+	}
+	if err != nil {
+		return err
+	}
+	media := described.Medias[0]
+	if address, err := media.URL(described.BaseURL); err != nil || address == nil {
+		return errors.New("the camera's description gives its video a control address that is not a URL")
+	}
+	if err := s.request(func() error { _, err := client.Setup(described.BaseURL, media, 0, 0); return err }); err != nil {
+		return err
+	}
+	video.describe(s.track)
+	client.OnPacketRTP(media, media.Formats[0], video.receive)
+	if err := s.request(func() error { _, err := client.Play(nil); return err }); err != nil {
+		return err
+	}
+	err = client.Wait()
+	s.challenged = false // an answer to a keep-alive is no reason to connect again here
+	return err
+}
+
+func (s *session) newClient(video *depacketiser) *gortsplib.Client {
+	protocol := gortsplib.ProtocolTCP
+	if s.source.UDP {
+		protocol = gortsplib.ProtocolUDP
+	}
+	return &gortsplib.Client{
+		Scheme: s.target.Scheme, Host: s.target.Host, Protocol: &protocol, UserAgent: "Gantry",
+		ReadTimeout: readTimeout, WriteTimeout: writeTimeout,
+		AnyPortEnable: true, // cameras send from ports they did not announce; the sender's address is still checked
+		DialContext:   s.dial, ListenPacket: listenUDP,
+		OnRequest: s.onRequest, OnResponse: s.onResponse,
+		OnPacketsLost: video.lost, OnDecodeError: video.unreadable,
+		OnTransportSwitch: func(error) {},
+	}
+}
+
+func (s *session) dial(ctx context.Context, network, address string) (net.Conn, error) {
+	if s.dials++; s.dials > maxRedirects+1 {
+		return nil, fmt.Errorf("the camera redirects more than %d times; use the stream's own URL", maxRedirects)
+	}
+	if s.dials > 1 {
+		s.login.Reconnected()
+	}
+	host, _, _ := net.SplitHostPort(address)
+	s.elsewhere = !strings.EqualFold(host, s.source.URL.Hostname())
+	return dial.Camera(ctx, network, address)
+}
+
+// listenUDP takes as much buffer as the system allows, where the library's own setting fails short of the full size.
+func listenUDP(network, address string) (net.PacketConn, error) {
+	socket, err := net.ListenPacket(network, address)
+	if udp, ok := socket.(*net.UDPConn); ok {
+		_ = udp.SetReadBuffer(udpBuffer) // a small buffer still works
+	}
+	return socket, err
+}
+
+// request repeats a request for as long as the login has a new answer to the camera's challenge.
+func (s *session) request(send func() error) error {
+	for {
+		var status liberrors.ErrClientBadStatusCode
+		if err := send(); !errors.As(err, &status) {
+			return err
+		}
+		switch {
+		case status.Code != base.StatusUnauthorized:
+			return s.statusError(status)
+		case s.refusal != nil:
+			return s.refusal
+		}
+	}
+}
+
+func (s *session) statusError(status liberrors.ErrClientBadStatusCode) error {
+	advice := "check the URL's path against the camera's manual"
+	switch status.Code {
+	case base.StatusForbidden:
+		return login.Forbidden()
+	case base.StatusUnsupportedTransport:
+		advice = "try the transport udp"
+		if s.source.UDP {
+			advice = "use the transport tcp"
+		}
+	case base.StatusNotEnoughBandwidth, base.StatusServiceUnavailable:
+		advice = "it may be starting, or have too many viewers"
+	}
+	return fmt.Errorf("the camera answers %s with %d %.60q; %s", s.method, status.Code, status.Message, advice)
+}
