@@ -1,0 +1,13 @@
+// Package models holds the text that `gantry model add` writes into a model repository. It never holds weights.
+package models
+
+import (
+	"embed"
+	"io/fs"
+)
+
+//go:embed detector
+var templates embed.FS
+
+// Templates returns the files, which are in the syntax of text/template, a folder for each kind of ensemble.
+func Templates() fs.FS { return templates }
