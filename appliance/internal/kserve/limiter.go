@@ -1,0 +1,96 @@
+package kserve
+
+import (
+	"cmp"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"gantry/pipeline/infer"
+)
+
+const (
+	defaultMaxRequestBytes = 64 << 20
+	defaultMaxRequests     = 128
+	defaultMaxTotalBytes   = 512 << 20
+	// stallTimeout is how long a client may take over a gRPC request, or over each piece of an HTTP body.
+	stallTimeout = 30 * time.Second
+)
+
+// limiter bounds the inference requests in flight and their memory. It refuses the newcomer, and never makes it wait.
+type limiter struct {
+	maxRequestBytes, maxTotalBytes int64
+	maxRequests                    int
+	refused                        prometheus.Counter
+
+	mu       sync.Mutex
+	requests int
+	bytes    int64
+}
+
+func newLimiter(options Options, protocol string) *limiter {
+	l := &limiter{
+		maxRequestBytes: cmp.Or(options.MaxRequestBytes, defaultMaxRequestBytes),
+		maxTotalBytes:   cmp.Or(options.MaxTotalBytes, defaultMaxTotalBytes),
+		maxRequests:     cmp.Or(options.MaxRequests, defaultMaxRequests),
+		refused: prometheus.NewCounter(prometheus.CounterOpts{
+			Name: "gantry_kserve_refused_total", Help: "Inference requests refused because too many were in flight.",
+			ConstLabels: prometheus.Labels{"protocol": protocol},
+		}),
+	}
+	if options.Metrics != nil {
+		options.Metrics.MustRegister(l.refused)
+	}
+	return l
+}
+
+// ticket is one request's share of the limits.
+type ticket struct {
+	limiter *limiter
+	bytes   int64
+}
+
+func (l *limiter) admit() (*ticket, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.requests >= l.maxRequests {
+		l.refused.Inc()
+		return nil, infer.Errorf(infer.ErrUnavailable, "the server is busy with %d requests, its limit; try again later", l.requests)
+	}
+	l.requests++
+	return &ticket{limiter: l}, nil
+}
+
+// checkSize refuses a part of a request that is larger than a whole one may be.
+func (l *limiter) checkSize(what string, size int64) error {
+	if size > l.maxRequestBytes {
+		return invalid("%s has %d bytes or more, and a request is limited to %d; send a smaller one", what, size, l.maxRequestBytes)
+	}
+	return nil
+}
+
+// reserve must be called before the memory is taken.
+func (t *ticket) reserve(size int64) error {
+	l := t.limiter
+	if t.bytes+size > l.maxTotalBytes {
+		return invalid("decoding this request takes over %d bytes of memory, the server's limit; send its tensors in binary, or fewer of them",
+			l.maxTotalBytes)
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.bytes+size > l.maxTotalBytes {
+		l.refused.Inc()
+		return infer.Errorf(infer.ErrUnavailable, "the server is busy with requests that hold %d bytes, of %d allowed; try again later",
+			l.bytes, l.maxTotalBytes)
+	}
+	l.bytes, t.bytes = l.bytes+size, t.bytes+size
+	return nil
+}
+
+func (t *ticket) release() {
+	t.limiter.mu.Lock()
+	defer t.limiter.mu.Unlock()
+	t.limiter.requests--
+	t.limiter.bytes -= t.bytes
+}
