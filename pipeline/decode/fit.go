@@ -1,7 +1,11 @@
 package decode
 
-// Fit is the rectangle that the upright picture will be shrunk into, keeping its shape. A JPEG much larger than that
-// is decoded at a half, a quarter or an eighth of its size, which is faster. The zero value asks for the full size.
+// surplus is how many times larger than its Fit, on a side, a reduced JPEG stays. Reducing averages pixels,
+// where the resize that YOLO networks are used with skips them. With less to spare, small objects' boxes move.
+const surplus = 3
+
+// Fit is the rectangle that the upright picture will be shrunk into, keeping its shape. A JPEG many times larger is
+// decoded at a half, a quarter or an eighth of its size, which is faster. The zero value asks for the full size.
 type Fit struct {
 	Width, Height int
 }
@@ -13,7 +17,7 @@ func (f Fit) reduction(width, height int) int {
 		return 1
 	}
 	for _, by := range []int{8, 4, 2} {
-		if width/by >= f.Width || height/by >= f.Height {
+		if width/(by*surplus) >= f.Width || height/(by*surplus) >= f.Height {
 			return by
 		}
 	}

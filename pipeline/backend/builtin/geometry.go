@@ -37,7 +37,7 @@ func (n Network) resizedEdges(short, long int) (newShort, newLong int) {
 		exact = float64(n.Width*short) / float64(long)
 	}
 	newShort = int(math.RoundToEven(exact))
-	// The transformers library leaves such a picture alone even if it is too long, as a very thin one can be by far.
+	// The transformers library keeps a picture whose short edge is right. A very thin one could stay far too long.
 	if newShort == short && long <= n.Width+n.Width/100 {
 		return short, long
 	}
