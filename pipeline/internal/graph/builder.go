@@ -66,7 +66,7 @@ func (b *Builder) Rename(from, to string) {
 		return
 	}
 	if b.used[to] > 0 {
-		b.model.Rename(to, b.newName(to))
+		b.model.Rename(to, b.Name(to))
 	}
 	b.used[to]++
 	b.model.Rename(from, to)
@@ -79,10 +79,10 @@ func (b *Builder) Op(op string, attributes Attributes, inputs ...string) string 
 
 // OpN appends an operator with several outputs.
 func (b *Builder) OpN(op string, outputs int, attributes Attributes, inputs ...string) []string {
-	n := &Node{Name: b.newName(op), Op: op, Inputs: slices.Clone(inputs)}
+	n := &Node{Name: b.Name(op), Op: op, Inputs: slices.Clone(inputs)}
 	n.Outputs = append(n.Outputs, n.Name)
 	for range outputs - 1 {
-		n.Outputs = append(n.Outputs, b.newName(op))
+		n.Outputs = append(n.Outputs, b.Name(op))
 	}
 	if len(attributes) > 0 {
 		n.Attributes = map[string]any{}
@@ -96,7 +96,7 @@ func (b *Builder) OpN(op string, outputs int, attributes Attributes, inputs ...s
 
 // Constant adds a constant.
 func (b *Builder) Constant(c *Constant) string {
-	name := b.newName("constant")
+	name := b.Name("constant")
 	b.model.Constants[name] = c
 	return name
 }
@@ -117,7 +117,8 @@ func (b *Builder) Float(value float32) string { return b.Floats(nil, []float32{v
 // Int adds an INT64 scalar.
 func (b *Builder) Int(value int64) string { return b.Constant(Ints(nil, []int64{value})) }
 
-func (b *Builder) newName(base string) string {
+// Name makes up an unused name that starts with base.
+func (b *Builder) Name(base string) string {
 	if b.Scope != "" {
 		base = b.Scope + "/" + base
 	}
