@@ -1,0 +1,113 @@
+package decode
+
+import (
+	"encoding/binary"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"gantry/pipeline/internal/native/avcodec"
+	"gantry/pipeline/tensor"
+	"gantry/pipeline/vision"
+)
+
+// Values of matrix_coefficients in ITU-T H.273.
+const (
+	matrixBT709          = 1
+	matrixSMPTE240       = 7
+	matrixBT2020         = 9
+	matrixBT2020Constant = 10
+)
+
+// pixelFormat is a planar format with three components.
+type pixelFormat struct {
+	subX, subY int
+	depth      int  // bits in a sample; more than 8 take two bytes, low one first
+	rgb        bool // the planes are green, blue, red
+}
+
+// parsePixelFormat reads FFmpeg's names, such as yuv420p, yuvj422p and gbrp10le.
+func parsePixelFormat(name string) (pixelFormat, error) {
+	family, depth, _ := strings.Cut(strings.Replace(name, "yuvj", "yuv", 1), "p")
+	format, known := map[string]pixelFormat{
+		"yuv420": {subX: 2, subY: 2}, "yuv422": {subX: 2, subY: 1}, "yuv444": {subX: 1, subY: 1},
+		"gbr": {subX: 1, subY: 1, rgb: true},
+	}[family]
+	format.depth = 8
+	if depth != "" {
+		format.depth, _ = strconv.Atoi(strings.TrimSuffix(depth, "le")) // 0 if malformed, which is refused next
+	}
+	if !known || format.depth < 8 || format.depth > 16 {
+		return format, fmt.Errorf("video has pixel format %q; encode it as yuv420p", name)
+	}
+	return format, nil
+}
+
+// videoSurface holds a frame in libavcodec's memory, and copies it only when it is wanted.
+type videoSurface struct {
+	frame   *avcodec.Frame
+	options VideoOptions
+}
+
+func (s *videoSurface) Release() { s.frame.Free() }
+
+func (s *videoSurface) Picture(Fit) (*vision.Picture, error) {
+	format, err := parsePixelFormat(s.frame.Format())
+	if err != nil {
+		return nil, err
+	}
+	width, height := s.frame.Size()
+	chromaWidth, chromaHeight := (width+format.subX-1)/format.subX, (height+format.subY-1)/format.subY
+	luma := vision.Plane{Pitch: width, Step: 1, SubX: 1, SubY: 1}
+	first := vision.Plane{Offset: width * height, Pitch: chromaWidth, Step: 1, SubX: format.subX, SubY: format.subY}
+	second := first
+	second.Offset += chromaWidth * chromaHeight
+
+	pixels, err := tensor.New(s.options.Pool, tensor.Uint8, int64(second.Offset+chromaWidth*chromaHeight))
+	if err != nil {
+		return nil, err
+	}
+	s.copyPlane(0, pixels.Bytes()[:first.Offset], width, format.depth)
+	s.copyPlane(1, pixels.Bytes()[first.Offset:second.Offset], chromaWidth, format.depth)
+	s.copyPlane(2, pixels.Bytes()[second.Offset:], chromaWidth, format.depth)
+
+	layout := vision.Layout{Width: width, Height: height, SourceWidth: width, SourceHeight: height, Orientation: 1,
+		Color: s.color(), Planes: [3]vision.Plane{luma, first, second}}
+	if format.rgb {
+		layout.Color, layout.Planes = vision.RGB, [3]vision.Plane{second, luma, first}
+	}
+	return &vision.Picture{Layout: layout, Pixels: pixels}, nil
+}
+
+func (s *videoSurface) copyPlane(plane int, to []byte, width, depth int) {
+	for y := range len(to) / width {
+		row := to[y*width:][:width]
+		if depth == 8 {
+			copy(row, s.frame.Row(plane, y, width))
+			continue
+		}
+		wide, shift := s.frame.Row(plane, y, 2*width), depth-8
+		for x := range row {
+			row[x] = byte(min((uint32(binary.LittleEndian.Uint16(wide[2*x:]))+1<<(shift-1))>>shift, 255))
+		}
+	}
+}
+
+// color takes BT.601 where the stream names no matrix, as FFmpeg does, and BT.709 for those nearest to it.
+func (s *videoSurface) color() vision.Color {
+	full := s.frame.FullRange()
+	if s.options.Range != "" {
+		full = s.options.Range == FullRange
+	}
+	switch s.frame.Matrix() {
+	case matrixBT709, matrixSMPTE240, matrixBT2020, matrixBT2020Constant:
+		if full {
+			return vision.BT709Full
+		}
+		return vision.BT709Limited
+	}
+	if full {
+		return vision.BT601Full
+	}
+	return vision.BT601Limited
+}
