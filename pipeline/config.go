@@ -1,11 +1,23 @@
 package pipeline
 
 import (
+	"cmp"
+	"errors"
+	"fmt"
 	"log/slog"
 	"time"
 
 	"gantry/capture"
+	"gantry/pipeline/decode"
 	"gantry/pipeline/tensor"
+)
+
+const (
+	// defaultPictureTimeout leaves a second to spare on the promise to report a stopped camera within five.
+	defaultPictureTimeout = 4 * time.Second
+	defaultMaxResultAge   = 5 * time.Second
+	// lowestFPS is about one picture a day.
+	lowestFPS = 1e-5
 )
 
 // CameraConfig describes one camera. Name, Source, Detectors and Pool are required.
@@ -16,7 +28,8 @@ type CameraConfig struct {
 	Detectors []*Detector
 	// FPS is the most pictures analysed each second. 0 means no cap.
 	FPS float64
-	// Confidence is the score that a box must exceed, unless LabelConfidence has its label. 0 leaves it to the model.
+	// Confidence is the score that a box must exceed, unless LabelConfidence has its label.
+	// 0 leaves it to the model, or means 0.25 beside a LabelConfidence.
 	Confidence      float32
 	LabelConfidence map[string]float32
 	// IoU is the overlap above which the weaker of two boxes is dropped. 0 leaves it to the model.
@@ -25,9 +38,51 @@ type CameraConfig struct {
 	Classes []string
 	// PictureTimeout is the silence after which the camera is offline, and is connected anew. 0 means 4 s.
 	PictureTimeout time.Duration
-	// MaxResultAge is the age past which a result is stale. 0 means 5 s, or three periods of FPS if that is longer.
+	// MaxResultAge is the age past which a result is stale.
+	// 0 means the longest of 5 s, three periods of FPS, and a second more than PictureTimeout.
 	MaxResultAge time.Duration
-	Pool         *tensor.Pool
+	// ColorRange is for a camera whose H.264 states the wrong range, or none.
+	ColorRange decode.Range
+	Pool       *tensor.Pool
 	// Log may be nil. The camera adds its name.
 	Log *slog.Logger
+}
+
+func (c *CameraConfig) check() error {
+	faults := []error{checkFraction("confidence", c.Confidence), checkFraction("iou", c.IoU)}
+	if c.Name == "" || c.Source == nil || len(c.Detectors) == 0 || c.Pool == nil {
+		faults = append(faults, errors.New("a name, a source, a detector and a pool are required"))
+	}
+	if paced := c.FPS >= lowestFPS; !paced && c.FPS != 0 {
+		faults = append(faults, fmt.Errorf("fps is %g; use %g or more, or 0 for no cap", c.FPS, lowestFPS))
+	}
+	if c.PictureTimeout < 0 || c.MaxResultAge < 0 {
+		faults = append(faults, errors.New("a time limit is negative; use 0 for its default"))
+	}
+	if c.ColorRange != "" && c.ColorRange != decode.FullRange && c.ColorRange != decode.LimitedRange {
+		faults = append(faults, fmt.Errorf("colour range is %q; use full or limited", c.ColorRange))
+	}
+	return errors.Join(faults...)
+}
+
+func (c *CameraConfig) fillDefaults() {
+	c.PictureTimeout = cmp.Or(c.PictureTimeout, defaultPictureTimeout)
+	// Results are under two periods apart, or as far apart as the camera's own pictures if those are rarer.
+	c.MaxResultAge = cmp.Or(c.MaxResultAge, max(defaultMaxResultAge, 3*c.period(), c.PictureTimeout+time.Second))
+	c.Log = cmp.Or(c.Log, slog.New(slog.DiscardHandler)).With("camera", c.Name)
+}
+
+// period is the time between analysed pictures at the cap, and 0 if there is none.
+func (c *CameraConfig) period() time.Duration {
+	if c.FPS == 0 {
+		return 0
+	}
+	return time.Duration(float64(time.Second) / c.FPS)
+}
+
+func checkFraction(name string, value float32) error {
+	if value >= 0 && value <= 1 {
+		return nil
+	}
+	return fmt.Errorf("%s is %g; use a number from 0 to 1", name, value)
 }

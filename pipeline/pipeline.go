@@ -32,6 +32,9 @@ type Result struct {
 	Model string
 	// Detections is best first, and never nil. The sink may keep it.
 	Detections []vision.Detection
+	// Picture is borrowed for the call: a sink that wants it for longer calls its Share.
+	// A JPEG may have been decoded at less than Width x Height.
+	Picture *vision.Picture
 }
 
 // Stats counts what has become of a camera's pictures. Every counter only rises.
