@@ -58,3 +58,10 @@ func Missing(t testing.TB, what string) {
 	}
 	t.Skipf("missing: %s", what)
 }
+
+// Libraries lets this test process find the libraries that `make test` fetched, as bin/gantry does from its own place.
+func Libraries() {
+	if os.Getenv("GANTRY_LIBRARY_PATH") == "" {
+		_ = os.Setenv("GANTRY_LIBRARY_PATH", filepath.Join(Root(), ".cache", "lib")) // fails only on a malformed name
+	}
+}

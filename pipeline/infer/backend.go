@@ -56,7 +56,8 @@ type Fusion interface {
 	// Prepare checks a request to the first step, on the caller's goroutine. The request then joins the Fuser's queue
 	// as one batch item, with Fused set, and its result holds the outputs of the last step.
 	// The work must own nothing that needs releasing: it may be dropped unexecuted.
-	Prepare(request *Request) (FusedWork, error)
+	// It may wait, while ctx lasts, for the device to be ready for this kind of request.
+	Prepare(ctx context.Context, request *Request) (FusedWork, error)
 }
 
 // FusedWork is a Fusion's own note on one request.

@@ -83,7 +83,7 @@ func (f *fusedSteps) Infer(ctx context.Context, request *Request) (Tensors, erro
 		return nil, f.queue.refuse(err)
 	}
 	j := f.queue.hold(request, 1, &f.last.signature)
-	if err := f.prepare(j); err != nil {
+	if err := f.prepare(ctx, j); err != nil {
 		f.queue.recycle(j)
 		return nil, f.queue.refuse(err)
 	}
@@ -91,9 +91,9 @@ func (f *fusedSteps) Infer(ctx context.Context, request *Request) (Tensors, erro
 }
 
 // prepare shows the Fusion the job's own copy of the request, which outlives a cancelled caller.
-func (f *fusedSteps) prepare(j *job) (err error) {
+func (f *fusedSteps) prepare(ctx context.Context, j *job) (err error) {
 	defer f.queue.catchPanic(&err)
-	if j.request.Fused, err = f.fusion.Prepare(&j.request); err != nil {
+	if j.request.Fused, err = f.fusion.Prepare(ctx, &j.request); err != nil {
 		return err
 	}
 	j.key = j.request.Fused.BatchKey()

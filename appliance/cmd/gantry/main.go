@@ -1,0 +1,64 @@
+// Gantry pulls video from IP cameras, detects objects, publishes them over MQTT and serves its models over KServe v2.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/alecthomas/kong"
+
+	"gantry/appliance/internal/version"
+)
+
+const (
+	exitFailure = 1
+	exitUsage   = 2
+)
+
+type commandLine struct {
+	Run      runCommand      `cmd:"" help:"Run the appliance."`
+	Check    checkCommand    `cmd:"" help:"List every fault in a config file. Contacts nothing."`
+	Detect   detectCommand   `cmd:"" help:"Detect objects in images, folders, videos or cameras."`
+	Model    modelCommand    `cmd:"" help:"Manage a model repository."`
+	Simulate simulateCommand `cmd:"" help:"Play a video file as RTSP and MJPEG cameras on loopback."`
+
+	LogLevel string           `enum:"debug,info,warn,error" default:"info" help:"Least severe log level shown: ${enum}."`
+	Version  kong.VersionFlag `help:"Print the version and exit."`
+}
+
+func main() { os.Exit(execute(os.Args[1:])) }
+
+func execute(args []string) int {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	// A second signal must be able to end a stop that hangs.
+	context.AfterFunc(ctx, stop)
+
+	var line commandLine
+	parser := kong.Must(&line, kong.Name("gantry"), kong.Description("An edge camera vision appliance."),
+		kong.Vars{"version": version.Version}, kong.BindTo(ctx, (*context.Context)(nil)))
+	command, err := parser.Parse(args)
+	var level slog.Level
+	if err == nil {
+		err = level.UnmarshalText([]byte(line.LogLevel))
+	}
+	if err != nil {
+		fmt.Fprintf(os.Stderr, "gantry: %v\nRun \"gantry --help\" for the commands and their flags.\n", err)
+		return exitUsage
+	}
+	err = command.Run(slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: level})))
+	switch {
+	case err == nil:
+		return 0
+	case errors.Is(err, context.Canceled) && ctx.Err() != nil:
+		fmt.Fprintln(os.Stderr, "gantry: interrupted")
+	default:
+		fmt.Fprintf(os.Stderr, "gantry: %v\n", err)
+	}
+	return exitFailure
+}

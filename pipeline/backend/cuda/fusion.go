@@ -1,0 +1,93 @@
+package cuda
+
+import (
+	"context"
+
+	"gantry/pipeline/infer"
+	"gantry/pipeline/internal/layers"
+	gpu "gantry/pipeline/internal/native/cuda"
+	"gantry/pipeline/internal/steps"
+	"gantry/pipeline/vision"
+)
+
+// fusion is letterbox, network and NMS in one pass: pixels go up once, and only boxes come down.
+type fusion struct {
+	executor  *executor
+	letterbox steps.Letterboxer
+	nms       steps.Suppressor
+}
+
+// Fuse implements infer.Fuser.
+func (e *executor) Fuse(before, after infer.Executor) infer.Fusion {
+	letterbox, isLetterbox := before.(steps.Letterboxer)
+	nms, isNMS := after.(steps.Suppressor)
+	if !isLetterbox || !isNMS || !letterbox.Bilinear() || e.model.head == nil || e.model.network.Input.Channels != 3 {
+		return nil
+	}
+	return &fusion{e, letterbox, nms}
+}
+
+// picture is a fused request.
+type picture struct {
+	fusion      *fusion
+	layout      vision.Layout
+	geometry    steps.Geometry
+	suppression steps.Suppression
+}
+
+func (f *fusion) Prepare(ctx context.Context, request *infer.Request) (infer.FusedWork, error) {
+	p := &picture{fusion: f}
+	var err error
+	if p.layout, p.geometry, err = f.letterbox.Place(request); err != nil {
+		return nil, err
+	}
+	if p.suppression, err = f.nms.Suppression(request); err != nil {
+		return nil, err
+	}
+	// A new size is planned here, so that it holds up no batch of another.
+	if err := f.executor.shelf.await(ctx, p.shape()); err != nil {
+		return nil, err
+	}
+	return p, nil
+}
+
+func (p *picture) shape() layers.Shape {
+	return layers.Shape{Batch: 1, Height: p.geometry.InputHeight, Width: p.geometry.InputWidth}
+}
+
+func (p *picture) BatchKey() any { return p.shape() }
+
+// slot describes the picture to the kernels, with its pixels at that address.
+func (p *picture) slot(pixels gpu.Address) slot {
+	g, l := p.geometry, p.layout
+	s := slot{
+		toRGB: l.Color.Matrix(), left: int32(g.Left), top: int32(g.Top), width: int32(g.Width), height: int32(g.Height),
+		confidence: p.suppression.Confidence, iou: p.suppression.IoU, agnostic: flag(p.suppression.Agnostic),
+	}
+	// EXIF's orientations: 5 to 8 store the upright picture's columns as rows, and either stored axis may run backwards.
+	o := l.Orientation
+	acrossBy, downBy, counts := 0, 1, [2]int{g.Width, g.Height}
+	if o >= 5 {
+		acrossBy, downBy = 1, 0
+	}
+	for i, plane := range l.Planes {
+		s.planes[i] = devicePlane{
+			data: pixels.Plus(plane.Offset), pitch: int32(plane.Pitch), step: int32(plane.Step),
+			width: int32(divideUp(l.Width, plane.SubX)), height: int32(divideUp(l.Height, plane.SubY)),
+			across: sampling(acrossBy, counts[acrossBy], float64(l.Width)/float64(plane.SubX), o == 2 || o == 3 || o == 7 || o == 8),
+			down:   sampling(downBy, counts[downBy], float64(l.Height)/float64(plane.SubY), o == 3 || o == 4 || o == 6 || o == 7),
+		}
+	}
+	return s
+}
+
+// sampling returns the coefficients of x, y and 1 that take the centres of count pixels along axis 0 or 1
+// onto a stored axis that is so many samples long.
+func sampling(axis, count int, samples float64, backwards bool) (coefficients [3]float32) {
+	scale, start := samples/float64(count), 0.0
+	if backwards {
+		scale, start = -scale, samples
+	}
+	coefficients[axis], coefficients[2] = float32(scale), float32(start+scale/2-0.5)
+	return coefficients
+}

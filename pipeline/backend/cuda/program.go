@@ -1,0 +1,130 @@
+package cuda
+
+import (
+	"context"
+	"fmt"
+	"math"
+
+	"gantry/pipeline/internal/layers"
+	gpu "gantry/pipeline/internal/native/cuda"
+	"gantry/pipeline/internal/native/cudnn"
+)
+
+// program is a model planned for one shape and batch size.
+type program struct {
+	*layers.Layout
+	plans          plans
+	workspaceBytes int
+	lastUsed       int64 // by the shelf's clock, under its lock
+	// bound has an entry for each lane, which only that lane touches.
+	bound [laneCount]binding
+}
+
+// binding is a program recorded as a CUDA graph over one lane's memory.
+type binding struct {
+	*layers.Layout
+	format
+	arena, workspace gpu.Address
+	graph            *gpu.Graph
+}
+
+func (e *executor) newProgram(ctx context.Context, shape layers.Shape) (*program, error) {
+	layout, err := e.model.layout(shape)
+	if err != nil {
+		return nil, err
+	}
+	convolutions := map[cudnn.Convolution]string{}
+	for _, layer := range e.model.network.Layers {
+		if layer.Kind == layers.Conv && layer != e.model.stem {
+			convolutions[convolutionOf(layer, layout, e.format)] = layer.Name
+		}
+	}
+	p := &program{Layout: layout}
+	if p.plans, err = e.planAll(ctx, convolutions); err != nil {
+		return nil, err
+	}
+	for _, plan := range p.plans {
+		p.workspaceBytes = max(p.workspaceBytes, plan.WorkspaceBytes)
+	}
+	return p, nil
+}
+
+func (p *program) close() {
+	for _, bound := range p.bound {
+		if bound.graph != nil {
+			bound.graph.Close()
+		}
+	}
+	p.plans.close()
+}
+
+func convolutionOf(layer *layers.Layer, layout *layers.Layout, f format) cudnn.Convolution {
+	shapeOf := func(v layers.View) cudnn.Map {
+		at := layout.Map(v)
+		return cudnn.Map{Height: at.Height, Width: at.Width, Channels: v.Padded, Pitch: at.Pitch}
+	}
+	w := layer.Window
+	c := cudnn.Convolution{
+		Half: f.half(), Batch: layout.Batch, Input: shapeOf(layer.Input), Output: shapeOf(layer.Output),
+		Kernel: w.Kernel, Stride: w.Stride, Dilation: w.Dilation, PadBefore: w.PadBefore, PadAfter: w.PadAfter,
+		Groups: layer.Groups, Bias: true, SiLU: layer.Activation == layers.SiLU,
+	}
+	if layer.Second.Exists() {
+		c.ResidualPitch = layout.Map(layer.Second).Pitch
+	}
+	return c
+}
+
+// bind makes room for the program in the lane's arena, and records it there unless that has been done.
+func (e *executor) bind(p *program, l *lane) (*binding, error) {
+	fresh := binding{Layout: p.Layout, format: e.format}
+	err := l.arena.divide(part{&fresh.arena, p.Elements * e.elementBytes()}, part{&fresh.workspace, p.workspaceBytes})
+	if err != nil {
+		return nil, err
+	}
+	bound := &p.bound[l.index]
+	if bound.graph != nil && bound.arena == fresh.arena {
+		return bound, nil
+	}
+	e.recording.Lock()
+	defer e.recording.Unlock()
+	fresh.graph, err = e.capture(1, func() error {
+		for _, layer := range e.model.network.Layers {
+			if err := e.queueLayer(layer, &fresh, p.plans); err != nil {
+				return fmt.Errorf("node %q: %w", layer.Name, err)
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	if bound.graph != nil {
+		bound.graph.Close()
+	}
+	*bound = fresh
+	return bound, nil
+}
+
+func (b *binding) locate(v layers.View) deviceMap {
+	if !v.Exists() {
+		return deviceMap{}
+	}
+	at := b.Map(v)
+	return deviceMap{b.arena.Plus(at.Offset * b.elementBytes()), int32(at.Pitch), int32(at.Height), int32(at.Width), int32(v.Channels)}
+}
+
+func (b *binding) head(m *model) deviceHead {
+	head := deviceHead{bins: int32(m.head.Bins)}
+	for i := range head.levels {
+		if i >= len(m.head.Levels) {
+			head.levels[i].firstAnchor = math.MaxInt32
+			continue
+		}
+		level := m.head.Levels[i]
+		box := b.locate(m.network.Outputs[level.Box])
+		head.levels[i] = deviceLevel{box, b.locate(m.network.Outputs[level.Class]), head.anchors, int32(level.Stride)}
+		head.anchors += int32(box.pixels())
+	}
+	return head
+}

@@ -1,0 +1,56 @@
+package cuda
+
+import (
+	"gantry/pipeline/internal/layers"
+	gpu "gantry/pipeline/internal/native/cuda"
+	"gantry/pipeline/internal/native/cudnn"
+)
+
+// queueLayer puts one layer on the backend's stream.
+func (e *executor) queueLayer(layer *layers.Layer, b *binding, planned plans) error {
+	k, w := e.kernels, layer.Window
+	input, second, output := b.locate(layer.Input), b.locate(layer.Second), b.locate(layer.Output)
+	weights, bias := e.weights.address.Plus(e.model.weights[layer]), e.weights.address.Plus(e.model.biases[layer])
+	window := windowArguments{input, output, int32(w.Kernel[0]), int32(w.Kernel[1]),
+		int32(w.Stride[0]), int32(w.Stride[1]), int32(w.PadBefore[0]), int32(w.PadBefore[1])}
+	switch {
+	case layer == e.model.stem:
+		output.channels = int32(layer.Output.Padded)
+		warps := divideUp(int(output.width), stemColumns) * divideUp(int(output.height), stemRows)
+		return gpu.Launch(e.stream, k.stem, k.stem.Cover(warps*warpThreads, b.Batch), stemArguments{input, output, weights, bias})
+	case layer.Kind == layers.Conv:
+		c := convolutionOf(layer, b.Layout, e.format)
+		return e.convolve(c, planned[c], cudnn.Operands{
+			Input: input.data, Weights: weights, Output: output.data, Bias: bias, Residual: second.data, Workspace: b.workspace})
+	case layer.Kind == layers.Pointwise:
+		return gpu.Launch(e.stream, k.pointwise, k.pointwise.Cover(e.granules(output), b.Batch),
+			pointwiseArguments{input, second, output, 0, int32(layer.Activation), flag(layer.Multiply), layer.Slope})
+	case layer.Kind == layers.MaxPool:
+		return gpu.Launch(e.stream, k.maxPool, k.maxPool.Cover(e.granules(output), b.Batch), window)
+	case layer.Kind == layers.Upsample:
+		return gpu.Launch(e.stream, k.upsample, k.upsample.Cover(e.granules(input), b.Batch), window)
+	default:
+		output.channels = int32(layer.Output.Padded)
+		return gpu.Launch(e.stream, k.copy, k.copy.Cover(output.pixels()*layer.Output.Padded, b.Batch), copyArguments{input, output})
+	}
+}
+
+// convolve puts a convolution, with its bias, SiLU and residual, on the backend's stream.
+func (b *Backend) convolve(c cudnn.Convolution, p *plan, o cudnn.Operands) error {
+	if err := b.handle.Run(p.Plan, o); err != nil || p.method.Fused {
+		return err
+	}
+	output := deviceMap{o.Output, int32(c.Output.Pitch), int32(c.Output.Height), int32(c.Output.Width), int32(c.Output.Channels)}
+	rest := pointwiseArguments{input: output, output: output, bias: o.Bias}
+	if c.SiLU {
+		rest.activation = int32(layers.SiLU)
+	}
+	if c.ResidualPitch != 0 {
+		rest.second = output
+		rest.second.data, rest.second.pitch = o.Residual, int32(c.ResidualPitch)
+	}
+	return gpu.Launch(b.stream, b.kernels.pointwise, b.kernels.pointwise.Cover(b.granules(output), c.Batch), rest)
+}
+
+// granules counts those of one picture's map.
+func (f format) granules(m deviceMap) int { return m.pixels() * divideUp(int(m.channels), f.granule()) }

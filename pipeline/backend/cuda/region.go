@@ -1,0 +1,44 @@
+package cuda
+
+import gpu "gantry/pipeline/internal/native/cuda"
+
+const partAlignment = 256 // bytes
+
+// region is device memory that grows to the most that it has been asked for.
+type region struct {
+	device  *gpu.Device
+	address gpu.Address
+	size    int
+}
+
+// part asks for bytes of a region, and says where to note their address.
+type part struct {
+	address *gpu.Address
+	bytes   int
+}
+
+// divide lays the parts out one after another. Growing moves the region and loses its contents.
+func (r *region) divide(parts ...part) error {
+	total := 0
+	for _, p := range parts {
+		total += roundUp(p.bytes, partAlignment)
+	}
+	if total > r.size {
+		r.free()
+		address, err := r.device.Allocate(total)
+		if err != nil {
+			return err
+		}
+		r.address, r.size = address, total
+	}
+	next := r.address
+	for _, p := range parts {
+		*p.address, next = next, next.Plus(roundUp(p.bytes, partAlignment))
+	}
+	return nil
+}
+
+func (r *region) free() {
+	r.device.Free(r.address)
+	r.address, r.size = 0, 0
+}

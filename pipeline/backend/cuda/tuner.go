@@ -1,0 +1,154 @@
+package cuda
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	gpu "gantry/pipeline/internal/native/cuda"
+	"gantry/pipeline/internal/native/cudnn"
+)
+
+const (
+	candidatesListed  = 32
+	candidatesTimed   = 6 // of each kind
+	runsPerTiming     = 4
+	timings           = 3
+	maxWorkspaceBytes = 128 << 20
+	filler            = 0x2e66 // 0.1 in FP16, and as half of an FP32 small but not zero, which can run faster than real data
+)
+
+// tune returns the fastest plan for the convolution on this card.
+func (b *Backend) tune(ctx context.Context, c cudnn.Convolution) (*plan, error) {
+	var contenders []*plan
+	var reasons error
+	enter := func(fused, fallback bool) {
+		entered, err := b.contenders(ctx, c, fused, fallback)
+		contenders, reasons = append(contenders, entered...), errors.Join(reasons, err)
+	}
+	if b.half() {
+		enter(true, false)
+	}
+	if len(contenders) == 0 || b.compute < ampere { // a GTX 16-series card has no tensor cores for the fused kernels
+		enter(false, false)
+	}
+	if len(contenders) == 0 {
+		enter(false, true)
+	}
+	var best *plan
+	if len(contenders) > 0 && ctx.Err() == nil {
+		best, reasons = b.race(c, contenders)
+	}
+	for _, p := range contenders {
+		if p != best {
+			p.Close()
+		}
+	}
+	if best == nil {
+		return nil, errors.Join(ctx.Err(), fmt.Errorf("cuDNN %d cannot run it on %s: %w", b.dnn.Version, b.device.Name, reasons))
+	}
+	return best, nil
+}
+
+// contenders plans cuDNN's first few suggestions of one kind. The error is the last refusal.
+func (b *Backend) contenders(ctx context.Context, c cudnn.Convolution, fused, fallback bool) ([]*plan, error) {
+	candidates, err := b.handle.Candidates(method{Fused: fused}.problem(c), candidatesListed)
+	candidates = slices.DeleteFunc(candidates, func(k cudnn.Candidate) bool {
+		return k.Fallback != fallback || !b.half() && (k.TensorCores || k.Compiled)
+	})
+	var entered []*plan
+	for _, candidate := range candidates {
+		if len(entered) == candidatesTimed || ctx.Err() != nil {
+			break
+		}
+		switch p, refusal := b.newPlan(c, method{candidate.Choice, fused}); {
+		case refusal != nil:
+			err = refusal
+		case p.WorkspaceBytes > maxWorkspaceBytes:
+			err = fmt.Errorf("engine %d needs %d MiB of workspace", candidate.Engine, p.WorkspaceBytes>>20)
+			p.Close()
+		default:
+			entered = append(entered, p)
+		}
+	}
+	if len(entered) == 0 && err == nil {
+		err = errors.New("no engine is offered")
+	}
+	return entered, err
+}
+
+// race times each plan with the card to itself, on scratch tensors.
+func (b *Backend) race(c cudnn.Convolution, contenders []*plan) (*plan, error) {
+	b.quiet.Lock()
+	defer b.quiet.Unlock()
+	b.recording.Lock()
+	defer b.recording.Unlock()
+
+	workspace := 0
+	for _, p := range contenders {
+		workspace = max(workspace, p.WorkspaceBytes)
+	}
+	size, pixels := b.elementBytes(), c.Batch*c.Output.Height*c.Output.Width
+	var o cudnn.Operands
+	scratch := region{device: b.device}
+	defer scratch.free()
+	err := scratch.divide(
+		part{&o.Input, size * c.Batch * c.Input.Height * c.Input.Width * c.Input.Pitch},
+		part{&o.Weights, size * c.Output.Channels * c.Kernel[0] * c.Kernel[1] * c.Input.Channels},
+		part{&o.Bias, size * c.Output.Channels}, part{&o.Output, size * pixels * c.Output.Pitch},
+		part{&o.Residual, size * pixels * c.ResidualPitch}, part{&o.Workspace, workspace})
+	if err == nil {
+		err = b.stream.Fill(scratch.address, filler, scratch.size)
+	}
+	if err != nil {
+		return nil, err
+	}
+	var best *plan
+	shortest := time.Duration(math.MaxInt64)
+	for _, p := range contenders {
+		took, failure := b.timeGraph(func() error { return b.convolve(c, p, o) })
+		if failure != nil {
+			err = failure
+		} else if took < shortest {
+			best, shortest = p, took
+		}
+	}
+	return best, errors.Join(err, b.stream.Wait())
+}
+
+// timeGraph replays the work as a graph, so that the time is the card's and not that of launching from Go.
+func (b *Backend) timeGraph(queue func() error) (time.Duration, error) {
+	graph, err := b.capture(runsPerTiming, queue)
+	if err != nil {
+		return 0, err
+	}
+	defer graph.Close()
+	shortest := time.Duration(math.MaxInt64)
+	for range timings {
+		took, err := b.stream.Time(func() error { return b.stream.Replay(graph) })
+		if err != nil {
+			return 0, err
+		}
+		shortest = min(shortest, took)
+	}
+	return shortest, nil
+}
+
+// capture records repeats of the work on the backend's stream. It runs it once first, as kernels load on first use,
+// which they cannot do during a capture. The caller holds recording.
+func (b *Backend) capture(repeats int, queue func() error) (*gpu.Graph, error) {
+	if err := errors.Join(queue(), b.stream.Wait()); err != nil {
+		return nil, err
+	}
+	return b.stream.Capture(func() error {
+		for range repeats {
+			if err := queue(); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}

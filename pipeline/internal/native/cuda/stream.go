@@ -1,0 +1,114 @@
+package cuda
+
+import (
+	"errors"
+	"time"
+	"unsafe"
+)
+
+const (
+	streamNonBlocking  = 1 // not ordered against the default stream
+	eventBlockingSync  = 1 // a waiting thread sleeps instead of spinning
+	captureThreadLocal = 1 // other threads may allocate during a capture
+)
+
+// Stream is an ordered queue of work. Its methods return once the work is queued, except Wait and Time.
+type Stream struct {
+	api        *driver
+	handle     uintptr
+	start, end uintptr // events
+}
+
+// NewStream creates a stream.
+func (d *Device) NewStream() (*Stream, error) {
+	s := &Stream{api: d.api}
+	err := errors.Join(
+		d.api.check("create a stream", d.api.streamCreate(&s.handle, streamNonBlocking)),
+		d.api.check("create an event", d.api.eventCreate(&s.start, 0)),
+		d.api.check("create an event", d.api.eventCreate(&s.end, eventBlockingSync)))
+	if err != nil {
+		s.Close()
+		return nil, err
+	}
+	return s, nil
+}
+
+// Handle is the CUstream, for NVIDIA's other libraries.
+func (s *Stream) Handle() uintptr { return s.handle }
+
+// Close destroys the stream once its work is done.
+func (s *Stream) Close() {
+	s.api.eventDestroy(s.start)
+	s.api.eventDestroy(s.end)
+	s.api.streamDestroy(s.handle)
+}
+
+// Upload copies to the device. Pinned memory must stay unchanged until Wait; other memory is read before it returns.
+func (s *Stream) Upload(to Address, from []byte) error {
+	return s.api.check("copy to the GPU", s.api.memcpyHtoDAsync(to, unsafe.Pointer(unsafe.SliceData(from)), uint64(len(from)), s.handle))
+}
+
+// Download copies from the device. The bytes are there after Wait.
+func (s *Stream) Download(to []byte, from Address) error {
+	return s.api.check("copy from the GPU", s.api.memcpyDtoHAsync(unsafe.Pointer(unsafe.SliceData(to)), from, uint64(len(to)), s.handle))
+}
+
+// Fill sets an even number of bytes to a repeated 16-bit value.
+func (s *Stream) Fill(to Address, value uint16, bytes int) error {
+	return s.api.check("fill GPU memory", s.api.memsetD16Async(to, value, uint64(bytes/2), s.handle))
+}
+
+// Wait sleeps until the queued work is done.
+func (s *Stream) Wait() error {
+	if err := s.api.check("wait for the GPU", s.api.eventRecord(s.end, s.handle)); err != nil {
+		return err
+	}
+	return s.api.check("wait for the GPU", s.api.eventSynchronize(s.end))
+}
+
+// Time returns how long the device takes over what queue puts on the stream.
+func (s *Stream) Time(queue func() error) (time.Duration, error) {
+	if err := s.api.check("start timing", s.api.eventRecord(s.start, s.handle)); err != nil {
+		return 0, err
+	}
+	if err := errors.Join(queue(), s.Wait()); err != nil {
+		return 0, err
+	}
+	var milliseconds float32
+	err := s.api.check("read timing", s.api.eventElapsedTime(&milliseconds, s.start, s.end))
+	return time.Duration(float64(milliseconds) * float64(time.Millisecond)), err
+}
+
+// Graph is recorded work that one call replays.
+type Graph struct {
+	api    *driver
+	handle uintptr
+}
+
+// Capture records what queue puts on the stream, without running it.
+func (s *Stream) Capture(queue func() error) (*Graph, error) {
+	if err := s.api.check("begin a CUDA graph", s.api.streamBeginCapture(s.handle, captureThreadLocal)); err != nil {
+		return nil, err
+	}
+	var recording uintptr
+	err := errors.Join(queue(), s.api.check("end a CUDA graph", s.api.streamEndCapture(s.handle, &recording)))
+	if recording != 0 {
+		defer s.api.graphDestroy(recording)
+	}
+	if err != nil {
+		return nil, err
+	}
+	g := &Graph{api: s.api}
+	if err := s.api.check("instantiate a CUDA graph", s.api.graphInstantiate(&g.handle, recording, 0)); err != nil {
+		return nil, err
+	}
+	return g, nil
+}
+
+// Replay queues the graph's work.
+func (s *Stream) Replay(g *Graph) error {
+	return s.api.check("launch a CUDA graph", s.api.graphLaunch(g.handle, s.handle))
+}
+
+// Close destroys the graph once any replay is done.
+func (g *Graph) Close() { g.api.graphExecDestroy(g.handle) }
