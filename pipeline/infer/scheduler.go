@@ -30,9 +30,14 @@ type Statistics struct {
 	Pending int
 	// The times are summed over the requests that succeeded. An ensemble has no queue of its own.
 	RequestTime, QueueTime, ComputeTime time.Duration
+	// DeviceLost is the last failure that was an ErrDeviceLost, for a watchdog that sees no requests itself.
+	DeviceLost error
 }
 
 func (s *Statistics) countFailure(err error) {
+	if errors.Is(err, ErrDeviceLost) {
+		s.DeviceLost = err
+	}
 	switch {
 	case errors.Is(err, context.Canceled), errors.Is(err, context.DeadlineExceeded):
 		s.Cancelled++
