@@ -1,0 +1,122 @@
+package config
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+
+	"gantry/internal/spelling"
+	"gantry/pipeline/infer/repository"
+)
+
+const ensembleSuffix = "_pipeline"
+
+// catalogue knows a repository's detectors from their files, and loads none.
+type catalogue struct {
+	reader *reader
+	dir    string
+	// names is nil if the folder cannot be read, which has been reported.
+	names []string
+	read  map[string]labelsResult
+}
+
+type labelsResult struct {
+	labels []string
+	err    error
+}
+
+func (r *reader) catalogue(root *value, dir string) *catalogue {
+	c := &catalogue{reader: r, dir: dir, read: map[string]labelsResult{}}
+	entries, err := os.ReadDir(dir)
+	if failure := new(fs.PathError); errors.As(err, &failure) {
+		line := root.line
+		if models := root.get("models"); models != nil && models.get("repository") != nil {
+			line = models.get("repository").line
+		}
+		r.faults.add(line, "models.repository", "cannot read "+dir+": "+failure.Err.Error()+
+			"; name another folder, or make it with: gantry model add yolov8s --name yolov8s --repository "+dir)
+		return c
+	}
+	c.names = []string{}
+	for _, entry := range entries {
+		if name, ok := strings.CutSuffix(entry.Name(), ensembleSuffix); ok {
+			c.names = append(c.names, name)
+		}
+	}
+	return c
+}
+
+// labels fills in the camera's models, and returns all their labels, or nil if one of them is at fault.
+func (c *catalogue) labels(entry *value, camera *draft) []string {
+	models := camera.models
+	if models == nil {
+		models = []*value{{kind: scalar, line: entry.line, path: entry.path + ".model (by default)", text: camera.Models[0]}}
+	}
+	camera.Models = nil
+	var known []string
+	sound := true
+	for _, v := range models {
+		model := c.reader.text(v)
+		if model != "" && slices.Contains(camera.Models, model) {
+			c.reader.fault(v, "%s is listed twice, which would count everything twice; remove one", shown(model))
+		}
+		camera.Models = append(camera.Models, model)
+		labels := c.modelLabels(v, model)
+		known, sound = append(known, labels...), sound && labels != nil
+	}
+	if !sound {
+		return nil
+	}
+	return known
+}
+
+func (c *catalogue) modelLabels(v *value, model string) []string {
+	name, number, pinned := strings.Cut(model, ":")
+	version, err := strconv.ParseInt(number, 10, 64)
+	switch {
+	case model == "":
+		return nil
+	case pinned && (err != nil || version < 1):
+		c.reader.fault(v, "found %s, expected a name, or a name and a version from 1, as in yolov8s:2", shown(model))
+		return nil
+	case c.names == nil:
+		return nil
+	case !slices.Contains(c.names, name):
+		c.reader.fault(v, "%s is not in %s, where 'gantry model add' puts it; %s",
+			shown(name), c.dir, spelling.Advice(name, c.names, "models"))
+		return nil
+	}
+	result, done := c.read[model]
+	if !done {
+		if _, result.err = repository.ReadLabels(c.dir, name+ensembleSuffix, version); result.err == nil {
+			result.labels, result.err = repository.ReadLabels(c.dir, name, version)
+		}
+		c.read[model] = result
+	}
+	if result.err != nil {
+		c.reader.fault(v, "%v", result.err)
+	} else if len(result.labels) == 0 {
+		c.reader.fault(v, "%s has no labels; put a labels.txt, with a name on each line, in its version's folder", shown(model))
+	}
+	return result.labels
+}
+
+// label returns the known label that was typed, in any case. With none known, it returns what was typed.
+func (r *reader) label(v *value, typed string, known []string) string {
+	if known == nil || slices.Contains(known, typed) {
+		return typed
+	}
+	same := slices.DeleteFunc(slices.Clone(known), func(label string) bool { return !strings.EqualFold(label, strings.TrimSpace(typed)) })
+	switch same = slices.Compact(same); {
+	case len(same) == 1:
+		return same[0]
+	case strings.ContainsAny(typed, ",;"):
+		r.fault(v, "%s is one label; write several in brackets, as in [person, truck]", shown(typed))
+	default:
+		r.fault(v, "%s is not a label of the model; %s", shown(typed), spelling.Advice(typed, known, "labels"))
+	}
+	return typed
+}

@@ -1,0 +1,140 @@
+package config
+
+import (
+	"cmp"
+	"crypto/tls"
+	"crypto/x509"
+	"net"
+	"net/url"
+	"slices"
+	"strings"
+
+	"gantry/appliance/internal/publish"
+)
+
+const (
+	maxPrefixBytes = 512
+	maxPEMBytes    = 4 << 20
+)
+
+func (r *reader) mqtt(section *value, node string) *publish.Config {
+	config := &publish.Config{Prefix: "gantry/" + node, ClientID: "gantry-" + node, Detections: true}
+	var username, password string
+	before := len(r.faults.List)
+	if !r.section(section, r.loginKeys(section, &username, &password, keys{
+		"url": func(v *value) {
+			for _, item := range r.each(v) {
+				config.Brokers = append(config.Brokers, r.broker(item))
+			}
+		},
+		"prefix":     func(v *value) { config.Prefix = r.prefix(v) },
+		"client_id":  func(v *value) { config.ClientID = r.clientID(v) },
+		"detections": func(v *value) { config.Detections = r.boolean(v) },
+		"tls":        func(v *value) { config.TLS = r.tls(v) },
+	}), "sparkplug") {
+		return config
+	}
+	if section.get("url") == nil {
+		r.fault(section, "needs a url, such as tcp://127.0.0.1:1883")
+	}
+	sound := len(r.faults.List) == before // otherwise what follows may only echo an earlier fault
+	for i := range config.Brokers {
+		broker := &config.Brokers[i]
+		broker.Username, broker.Password = cmp.Or(username, broker.Username), cmp.Or(password, broker.Password)
+		if sound && broker.Password != "" && broker.Username == "" {
+			r.fault(section, "has a password but no username, which MQTT does not allow; add username")
+		}
+	}
+	if v := section.get("tls"); sound && v != nil && !slices.ContainsFunc(config.Brokers, func(b publish.Broker) bool { return b.TLS }) {
+		r.fault(v, "would not be used, and the connection would be plain text; start mqtt.url with mqtts://")
+	}
+	return config
+}
+
+// broker never quotes the URL, which may hold a login.
+func (r *reader) broker(v *value) publish.Broker {
+	var broker publish.Broker
+	scheme, rest, found := strings.Cut(strings.TrimSpace(r.text(v)), "://")
+	port := "1883"
+	switch scheme = strings.ToLower(scheme); {
+	case v.text == "":
+		return broker
+	case found && (scheme == "tcp" || scheme == "mqtt"):
+	case found && (scheme == "mqtts" || scheme == "ssl" || scheme == "tls"):
+		broker.TLS, port = true, "8883"
+	default:
+		r.fault(v, "must start with tcp://, or with mqtts:// for TLS, as in tcp://127.0.0.1:1883")
+		return broker
+	}
+	// The last @ ends the login, so a password may hold @, # or / without escapes.
+	if at := strings.LastIndex(rest, "@"); at >= 0 {
+		username, password, _ := strings.Cut(rest[:at], ":")
+		broker.Username, broker.Password, rest = unescape(username), unescape(password), rest[at+1:]
+	}
+	parsed, err := url.Parse("//" + rest)
+	if err != nil || parsed.Hostname() == "" || parsed.Host != strings.TrimSuffix(rest, "/") ||
+		strings.Contains(parsed.Hostname(), ":") && rest[0] != '[' {
+		r.fault(v, "expected only a host and a port after %s://; topics are set by mqtt.prefix", scheme)
+		return broker
+	}
+	port = cmp.Or(parsed.Port(), port)
+	if number, ok := parsePort(port); !ok || number == 0 {
+		r.fault(v, "the port must be from 1 to 65535")
+	}
+	broker.Address = net.JoinHostPort(parsed.Hostname(), port)
+	return broker
+}
+
+// unescape takes text that is no valid percent-encoding as it stands.
+func unescape(text string) string {
+	if plain, err := url.PathUnescape(text); err == nil {
+		return plain
+	}
+	return text
+}
+
+func (r *reader) prefix(v *value) string {
+	prefix := strings.TrimRight(r.text(v), "/")
+	switch {
+	case v.text == "":
+	case prefix == "" || strings.ContainsAny(prefix, "+#") || prefix[0] == '$' || !printable(prefix):
+		r.fault(v, "%s is no topic to publish under; leave out +, #, a first $ and invisible characters", shown(v.text))
+	case len(prefix) > maxPrefixBytes:
+		r.fault(v, "is %d bytes long, and the limit is %d", len(prefix), maxPrefixBytes)
+	}
+	return prefix
+}
+
+func (r *reader) clientID(v *value) string {
+	id := r.text(v)
+	if !printable(id) || len(id) > maxPrefixBytes {
+		r.fault(v, "must be printable text of at most %d bytes", maxPrefixBytes)
+	}
+	return id
+}
+
+func (r *reader) tls(section *value) *tls.Config {
+	config := &tls.Config{}
+	var certificate, key string
+	r.section(section, keys{
+		"ca": func(v *value) {
+			config.RootCAs = x509.NewCertPool()
+			if pem := r.file(v, maxPEMBytes); pem != "" && !config.RootCAs.AppendCertsFromPEM([]byte(pem)) {
+				r.fault(v, "that file holds no PEM certificate; convert a binary one with: openssl x509 -inform der")
+			}
+		},
+		"cert": func(v *value) { certificate = r.file(v, maxPEMBytes) },
+		"key":  func(v *value) { key = r.file(v, maxPEMBytes) },
+	})
+	if (section.get("cert") == nil) != (section.get("key") == nil) {
+		r.fault(section, "cert and key go together; set both or neither")
+	}
+	if certificate != "" && key != "" {
+		pair, err := tls.X509KeyPair([]byte(certificate), []byte(key))
+		if err != nil {
+			r.fault(section.get("cert"), "%v; cert and key must be a pair of PEM files, the key with no passphrase", err)
+		}
+		config.Certificates = []tls.Certificate{pair}
+	}
+	return config
+}

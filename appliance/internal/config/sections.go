@@ -1,0 +1,100 @@
+package config
+
+import (
+	"net"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"gantry/appliance/internal/engines"
+)
+
+func (r *reader) config(root *value) *Config {
+	config := defaults()
+	later := func(*value) {} // depends on other sections, wherever in the file they are
+	r.section(root, keys{
+		"node":      func(v *value) { config.Node = r.name(v) },
+		"state_dir": func(v *value) { config.StateDir = r.stateDir(v) },
+		"models": func(v *value) {
+			r.section(v, keys{
+				"repository": func(v *value) { config.Models.Repository = r.path(v) },
+				"engine":     func(v *value) { config.Models.Engine = r.choice(v, engines.Names...) },
+			})
+		},
+		"server": func(v *value) { r.server(v, &config.Server) },
+		"mqtt":   later, "camera_defaults": later, "cameras": later,
+	}, "modbus")
+	if root.kind != mapping && !root.absent() {
+		return nil
+	}
+	if config.Models.Repository == "" {
+		config.Models.Repository = filepath.Join(config.StateDir, "models")
+	}
+	if v := root.get("mqtt"); v != nil {
+		if config.MQTT = r.mqtt(v, config.Node); root.get("node") == nil {
+			r.fault(v, "needs a top-level node, such as 'node: line3', which names this box in topics")
+		}
+	}
+	config.Cameras = r.cameras(root, r.catalogue(root, config.Models.Repository))
+	return &config
+}
+
+func (r *reader) stateDir(v *value) string {
+	dir := r.path(v)
+	if info, err := os.Stat(dir); err == nil && !info.IsDir() {
+		r.fault(v, "%s is a file; name a folder", dir)
+	}
+	return dir
+}
+
+func (r *reader) server(section *value, server *Server) {
+	listeners := []struct {
+		key     string
+		address *string
+	}{{"http", &server.HTTP}, {"grpc", &server.GRPC}, {"metrics", &server.Metrics}}
+	known := keys{}
+	for _, listener := range listeners {
+		known[listener.key] = func(v *value) { *listener.address = r.listenAddress(v) }
+	}
+	r.section(section, known)
+	for i, first := range listeners {
+		for _, second := range listeners[i+1:] {
+			if !clash(*first.address, *second.address) {
+				continue
+			}
+			if section.get(second.key) == nil {
+				r.fault(section.get(first.key), "has the port that server.%s has by default (%s); change one", second.key, *second.address)
+			} else {
+				r.fault(section.get(second.key), "has the port of server.%s (%s); change one", first.key, *first.address)
+			}
+		}
+	}
+}
+
+func (r *reader) listenAddress(v *value) string {
+	address := strings.TrimSpace(r.text(v))
+	if address == "" || strings.EqualFold(address, "off") {
+		return ""
+	}
+	host, port, err := net.SplitHostPort(address)
+	number, ok := parsePort(port)
+	if err != nil || !ok || strings.ContainsAny(host, "/@ ") {
+		r.fault(v, "found %s, expected host:port with a port up to 65535, such as 127.0.0.1:8000, or off", shown(address))
+		return ""
+	}
+	return net.JoinHostPort(host, strconv.Itoa(number))
+}
+
+func parsePort(text string) (int, bool) {
+	port, err := strconv.ParseUint(text, 10, 16)
+	return int(port), err == nil
+}
+
+// clash reports whether two addresses cannot both be listened on. Port 0 is any free one.
+func clash(a, b string) bool {
+	hostA, portA, _ := net.SplitHostPort(strings.Replace(a, "localhost", "127.0.0.1", 1))
+	hostB, portB, _ := net.SplitHostPort(strings.Replace(b, "localhost", "127.0.0.1", 1))
+	everywhere := func(host string) bool { return host == "" || net.ParseIP(host).IsUnspecified() }
+	return portA == portB && portA != "" && portA != "0" && (hostA == hostB || everywhere(hostA) || everywhere(hostB))
+}

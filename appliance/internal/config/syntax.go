@@ -1,0 +1,131 @@
+package config
+
+import (
+	"errors"
+	"regexp"
+	"strings"
+	"unicode"
+
+	"github.com/goccy/go-yaml"
+	"github.com/goccy/go-yaml/ast"
+	"github.com/goccy/go-yaml/lexer"
+	"github.com/goccy/go-yaml/parser"
+	"github.com/goccy/go-yaml/token"
+)
+
+const (
+	maxDepth = 32
+	// maxBlockColumn bounds the nesting of "- - - -", which needs no brackets.
+	maxBlockColumn = 8 * maxDepth
+
+	quoteAdvice = "put a value that starts with a symbol, or holds ': ' or ' #', in single quotes"
+)
+
+var (
+	// layout is the part of a line where a blank can only be meant as a space: indentation, and around a key.
+	layout = regexp.MustCompile(`^[-\p{Zs}\t]*(\w+[\p{Zs}\t]*:[\p{Zs}\t]+)?`)
+	// quotedInMessage is what the parser quotes from the file, which may be part of a password.
+	quotedInMessage = regexp.MustCompile(`\s*".*"|\s*'[^\],{}\[:]+'`)
+)
+
+// parse returns nil if the text is no YAML that can be read on.
+func (r *reader) parse(text string) *value {
+	if text = r.tidy(text); len(r.faults.List) > 0 {
+		return nil
+	}
+	tokens := lexer.Tokenize(text)
+	if !r.checkNesting(tokens) {
+		return nil
+	}
+	file, err := parser.Parse(tokens, 0, parser.AllowDuplicateMapKey())
+	if err != nil {
+		r.syntaxFault(err)
+		return nil
+	}
+	var body ast.Node
+	for _, document := range file.Docs {
+		switch document.Body.(type) {
+		case nil, *ast.DirectiveNode:
+			continue
+		}
+		if body != nil {
+			r.faults.add(lineOf(document.Body), "", "a second document starts here; remove the --- above")
+			return nil
+		}
+		body = document.Body
+	}
+	if body == nil {
+		r.faults.add(1, "", "the file has no settings; start from configs/gantry.yaml")
+		return nil
+	}
+	builder := treeBuilder{faults: r.faults, anchors: map[string]ast.Node{}}
+	if root := builder.build(body, "", 0); !builder.overflowed {
+		return root
+	}
+	return nil
+}
+
+// tidy undoes what pasting from a web page or a manual adds, and reports what cannot be undone without guessing.
+func (r *reader) tidy(text string) string {
+	lines := strings.Split(strings.TrimRight(text, "\x1a"), "\n")
+	for i, line := range lines {
+		line = strings.TrimRightFunc(strings.TrimLeft(line, "\uFEFF"), unicode.IsSpace)
+		content := strings.TrimLeftFunc(line, unicode.IsSpace)
+		switch {
+		case strings.ContainsFunc(line, func(c rune) bool { return c < ' ' && c != '\t' }):
+			r.faults.add(i+1, "", "this is not plain text; save the file as UTF-8 from a text editor")
+			return ""
+		case strings.HasPrefix(content, "#"):
+			line = ""
+		case strings.Contains(line[:len(line)-len(content)], "\t"):
+			r.faults.add(i+1, "", "indented with a tab; YAML takes only spaces")
+		}
+		start := layout.FindString(line)
+		lines[i] = strings.Map(plainSpace, start) + line[len(start):]
+	}
+	return strings.Join(lines, "\n") + "\n"
+}
+
+func plainSpace(c rune) rune {
+	if unicode.IsSpace(c) {
+		return ' '
+	}
+	return c
+}
+
+// checkNesting runs before the parser, which recurses.
+func (r *reader) checkNesting(tokens token.Tokens) bool {
+	depth := 0
+	for _, t := range tokens {
+		switch t.Type {
+		case token.SequenceStartType, token.MappingStartType:
+			depth++
+		case token.SequenceEndType, token.MappingEndType:
+			depth--
+		}
+		block := depth == 0 && (t.Type == token.SequenceEntryType || t.Type == token.MappingKeyType)
+		if depth > maxDepth || block && t.Position.Column > maxBlockColumn {
+			r.faults.add(t.Position.Line, "", tooDeep)
+			return false
+		}
+	}
+	return true
+}
+
+// syntaxFault leaves out the parser's excerpt of the file.
+func (r *reader) syntaxFault(err error) {
+	line, detail := 1, ""
+	var syntax yaml.Error
+	if errors.As(err, &syntax) && syntax.GetToken() != nil {
+		line = syntax.GetToken().Position.Line
+		detail = " (" + strings.TrimSpace(quotedInMessage.ReplaceAllString(syntax.GetMessage(), "")) + ")"
+	}
+	r.faults.add(line, "", "not valid YAML"+detail+"; check the indentation here and just above, and "+quoteAdvice)
+}
+
+func lineOf(node ast.Node) int {
+	if t := node.GetToken(); t != nil {
+		return t.Position.Line
+	}
+	return 1
+}

@@ -1,0 +1,53 @@
+# Gantry's settings. After an edit, run:  gantry check --config THIS_FILE
+#
+# Every value that is set here is the default, apart from the example camera's name and url.
+# A key that is commented out shows an example. Relative paths start from this file's folder.
+
+# The name of this box in MQTT topics, required with mqtt. Give a replacement box the same one.
+# node: line3
+
+# Where Gantry keeps what it must remember. The user that runs it must be able to write here.
+state_dir: /var/lib/gantry
+
+models:
+  # Filled by `gantry model add`. By default it is the folder "models" in state_dir.
+  # repository: /srv/models
+  # auto takes the GPU where it can, and the CPU otherwise. cuda or cpu insists on one.
+  engine: auto
+
+# Each is host:port, or off. None of them asks for a login, so think before leaving loopback.
+server:
+  http: 127.0.0.1:8000     # KServe v2
+  grpc: 127.0.0.1:8001     # KServe v2
+  metrics: 127.0.0.1:8002  # Prometheus, at /metrics
+
+# Without this section nothing is published.
+# mqtt:
+#   url: mqtts://broker.example:8883  # tcp:// for no TLS; a list is tried in order
+#   prefix: gantry/line3              # by default gantry/<node>
+#   client_id: gantry-line3           # by default gantry-<node>
+#   username: gantry
+#   password_file: mqtt.password      # or password: 'in single quotes'
+#   detections: true                  # false leaves only status and state
+#   tls:
+#     ca: plant-ca.pem                # by default the system's authorities
+#     cert: box.pem                   # only for a broker that asks for a client certificate
+#     key: box.key
+
+# Any camera key but name. A camera's own value replaces the one here.
+camera_defaults:
+  model: yolov8s       # or a list; yolov8s:2 pins a version
+  fps: 5               # the most frames analysed each second; 0 for every frame
+  transport: tcp       # for RTSP: tcp or udp
+  picture_timeout: 4s  # after this long with no picture, the camera is offline and is connected anew
+  # max_result_age: 10s  # an older result is stale; by default 5s, or more at a low fps
+
+cameras:
+  - name: dock         # its identity in topics
+    url: rtsp://127.0.0.1:8554/cam  # or http:// for MJPEG, or a video file, which plays in a loop
+    # title: Loading dock 1
+    # username: viewer
+    # password_file: dock.password
+    # classes: [person, truck]  # by default all that the model knows
+    # confidence: 0.4           # by default the model's, 0.25; or by label: {person: 0.5, truck: 0.3}
+    # iou: 0.5                  # by default the model's, 0.45
