@@ -112,8 +112,8 @@ type connection struct {
 }
 
 func (c *connection) run(ctx context.Context) error {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
 	done := make(chan error, 1)
 	go func() { done <- c.source.Stream(ctx, c.deliver) }()
 
@@ -130,7 +130,7 @@ func (c *connection) run(ctx context.Context) error {
 			wait, err := c.check(ctx)
 			if err != nil {
 				c.timedOut = true
-				cancel()
+				cancel(err)
 				<-done
 				return err
 			}

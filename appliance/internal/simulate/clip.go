@@ -1,0 +1,103 @@
+package simulate
+
+import (
+	"context"
+	"errors"
+	"io"
+	"log/slog"
+	"slices"
+	"time"
+
+	"gantry/capture"
+	"gantry/capture/file"
+)
+
+const (
+	// maxClipBytes bounds the video held in memory, in each of its two forms.
+	maxClipBytes  = 1 << 30
+	stillInterval = time.Second / 25
+	// maxLag is how far a player catches up after a stall before it skips.
+	maxLag = time.Second
+)
+
+// clip is a video in memory, starting at a keyframe. All clients share it, and none changes it.
+type clip struct {
+	codec    capture.Codec
+	pictures []capture.Packet // in decoding order
+	// due is the display times, sorted. It paces both forms: the nth picture sent goes at the nth time.
+	due    []time.Duration
+	length time.Duration
+}
+
+func load(ctx context.Context, path string, fps float64, log *slog.Logger) (*clip, error) {
+	reading, stop := context.WithCancel(ctx)
+	defer stop()
+	slow := time.AfterFunc(2*time.Second, func() { log.Info("reading the video", "file", path) })
+	defer slow.Stop()
+	c, size := &clip{}, 0
+	err := (&file.Source{Path: path, Log: log}).Stream(reading, func(packet capture.Packet) {
+		if len(c.pictures) > 0 || packet.Keyframe {
+			c.pictures = append(c.pictures, packet)
+			if size += len(packet.Data); size > maxClipBytes {
+				stop()
+			}
+		}
+	})
+	if size > maxClipBytes && ctx.Err() == nil {
+		log.Warn("the video is over 1 GiB, so only its beginning is played", "pictures", len(c.pictures))
+	} else if !errors.Is(err, io.EOF) {
+		return nil, err
+	}
+	c.codec = c.pictures[0].Codec
+	c.retime(fps)
+	return c, nil
+}
+
+// retime starts the clip at zero and, if fps is given, spaces its pictures evenly in their order of display.
+func (c *clip) retime(fps float64) {
+	order := make([]*capture.Packet, len(c.pictures))
+	for i := range c.pictures {
+		order[i] = &c.pictures[i]
+	}
+	slices.SortStableFunc(order, func(a, b *capture.Packet) int { return int(a.PTS - b.PTS) })
+	first, span := order[0].PTS, order[len(order)-1].PTS-order[0].PTS
+	interval := stillInterval
+	switch {
+	case fps > 0:
+		interval = time.Duration(float64(time.Second) / fps)
+	case span > 0:
+		interval = max(span/time.Duration(len(order)-1), time.Second/maxFPS)
+	}
+	c.due = make([]time.Duration, len(order))
+	for i, picture := range order {
+		if picture.PTS -= first; fps > 0 || span == 0 {
+			picture.PTS = time.Duration(i) * interval
+		}
+		c.due[i] = picture.PTS
+	}
+	c.length = c.due[len(c.due)-1] + interval
+}
+
+// keyframeBefore returns the last keyframe that was due at a time in the clip.
+func (c *clip) keyframeBefore(at time.Duration) int {
+	i, _ := slices.BinarySearch(c.due, at+1)
+	for i--; !c.pictures[i].Keyframe; {
+		i--
+	}
+	return i
+}
+
+// pacer holds a player to real time.
+type pacer struct{ epoch time.Time }
+
+// wait returns at a time on the player's timeline, or with false when ctx ends.
+func (p *pacer) wait(ctx context.Context, due time.Duration) bool {
+	if p.epoch.IsZero() || time.Since(p.epoch.Add(due)) > maxLag {
+		p.epoch = time.Now().Add(-due)
+	}
+	select {
+	case <-ctx.Done():
+	case <-time.After(time.Until(p.epoch.Add(due))):
+	}
+	return ctx.Err() == nil
+}

@@ -1,0 +1,114 @@
+package simulate
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/subtle"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/icholy/digest"
+)
+
+const (
+	boundary = "gantryframe"
+	realm    = "Gantry simulator"
+	// clientTimeout is how long a client may take over its request, or over one picture, before it is dropped.
+	clientTimeout = 10 * time.Second
+)
+
+type mjpegServer struct {
+	config Config
+	path   string
+	nonce  string
+	video  *broadcast
+}
+
+func (c *Camera) serveMJPEG(listener net.Listener, video *clip) error {
+	handler := &mjpegServer{config: c.config, path: "/" + c.config.Name + ".mjpg", nonce: rand.Text(), video: newBroadcast()}
+	c.workers.Go(func() { c.stop(handler.video.run(c.ctx, video)) })
+	select {
+	case <-c.ctx.Done():
+		return context.Cause(c.ctx)
+	case <-handler.video.started:
+	}
+	var clients sync.WaitGroup
+	server := &http.Server{
+		Handler: handler, ReadHeaderTimeout: clientTimeout, IdleTimeout: clientTimeout,
+		ErrorLog: slog.NewLogLogger(c.config.Log.Handler(), slog.LevelWarn),
+		ConnState: func(_ net.Conn, state http.ConnState) {
+			switch state {
+			case http.StateNew:
+				clients.Add(1)
+			case http.StateClosed:
+				clients.Done()
+			}
+		},
+	}
+	c.workers.Go(func() {
+		c.stop(server.Serve(listener)) // returns when the camera closes the listener
+		server.Close()
+		clients.Wait()
+	})
+	c.MJPEGURL = "http://" + reachable(listener) + handler.path
+	return nil
+}
+
+func (s *mjpegServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	header := w.Header()
+	switch {
+	case !s.admits(r):
+		challenge := fmt.Sprintf("Basic realm=%q", realm)
+		if s.config.Auth == "digest" {
+			challenge = s.challenge().String()
+		}
+		header.Set("WWW-Authenticate", challenge)
+		http.Error(w, "a login is needed", http.StatusUnauthorized)
+		return
+	case r.URL.Path != s.path:
+		http.Error(w, "the stream is at "+s.path, http.StatusNotFound)
+		return
+	}
+	header.Set("Content-Type", "multipart/x-mixed-replace; boundary="+boundary)
+	header.Set("Cache-Control", "no-store")
+	header.Set("Transfer-Encoding", "identity") // tells net/http not to chunk, as cameras do not
+	if r.Method == http.MethodHead {
+		return
+	}
+	control := http.NewResponseController(w)
+	s.video.watch(r.Context(), func(jpeg []byte) error {
+		if err := control.SetWriteDeadline(time.Now().Add(clientTimeout)); err != nil {
+			return err
+		}
+		fmt.Fprintf(w, "--%s\r\nContent-Type: image/jpeg\r\nContent-Length: %d\r\n\r\n", boundary, len(jpeg))
+		_, _ = w.Write(jpeg) // Flush reports any failure
+		fmt.Fprint(w, "\r\n")
+		return control.Flush()
+	})
+}
+
+func (s *mjpegServer) challenge() *digest.Challenge {
+	return &digest.Challenge{Realm: realm, Nonce: s.nonce, Algorithm: "MD5", QOP: []string{"auth"}}
+}
+
+func (s *mjpegServer) admits(r *http.Request) bool {
+	same := func(a, b string) bool { return subtle.ConstantTimeCompare([]byte(a), []byte(b)) == 1 }
+	if s.config.Username == "" {
+		return true
+	}
+	if s.config.Auth == "basic" {
+		username, password, _ := r.BasicAuth()
+		return same(username, s.config.Username) && same(password, s.config.Password)
+	}
+	given, err := digest.ParseCredentials(r.Header.Get("Authorization"))
+	if err != nil {
+		return false
+	}
+	wanted, err := digest.Digest(s.challenge(), digest.Options{Method: r.Method, URI: r.RequestURI,
+		Username: s.config.Username, Password: s.config.Password, Count: given.Nc, Cnonce: given.Cnonce})
+	return err == nil && same(given.Response, wanted.Response)
+}
