@@ -117,15 +117,10 @@ func interpolateRows(out []float32, upper, lower []byte, weight int64, taps []ta
 
 func mix(first, second, weight int64) int64 { return first<<weightBits + (second-first)*weight }
 
-// clampUnit branches because the built-in min and max pay for handling NaN.
+// clampUnit compares the bits, which are ordered as the numbers are. That needs no branch, and no handling of NaN.
 func clampUnit(v float32) float32 {
-	if v < 0 {
-		return 0
-	}
-	if v > 1 {
-		return 1
-	}
-	return v
+	const one = 0x3f800000
+	return math.Float32frombits(uint32(min(max(int32(math.Float32bits(v)), 0), one)))
 }
 
 // RGBA copies the picture, upright and at its source size, so that boxes can be drawn on it as they are.

@@ -10,9 +10,10 @@ import (
 )
 
 const (
-	// MaxPixels is the largest picture, and MaxSide the longest edge, that the steps take.
+	// MaxPixels is the largest picture that the steps take.
 	MaxPixels = 8192 * 8192
-	MaxSide   = 65500 // libjpeg's own limit
+	// MaxSide is the longest edge that they take, which is libjpeg's own limit.
+	MaxSide = 65500
 
 	maxSubsampling = 4
 	maxPixelBytes  = 1<<31 - 1 // offsets are INT32
@@ -81,9 +82,12 @@ func checkLayout(l vision.Layout, size int) error {
 	if err := CheckSize(l.SourceWidth, l.SourceHeight); err != nil {
 		return fmt.Errorf("source size: %w", err)
 	}
-	switch {
+	switch width, height := l.Upright(); {
 	case l.Orientation < 1 || l.Orientation > 8:
 		return fmt.Errorf("orientation is %d, must be 1 to 8", l.Orientation)
+	case width > l.SourceWidth || height > l.SourceHeight:
+		return fmt.Errorf("the pixels are %dx%d when upright, which is larger than their source of %dx%d",
+			width, height, l.SourceWidth, l.SourceHeight)
 	case l.Color < vision.RGB || l.Color > vision.BT709Limited:
 		return fmt.Errorf("colour model is %d, must be %d to %d", l.Color, vision.RGB, vision.BT709Limited)
 	case size > maxPixelBytes:

@@ -74,6 +74,11 @@ func (s *Session) readSignature(path string) error {
 	if s.Inputs, err = describe("input", inputs); err != nil {
 		return err
 	}
+	for _, input := range s.Inputs {
+		if len(input.Shape) == 0 && isHalf(input.Type) { // the binding cannot make one
+			return fmt.Errorf("input %s is %s with no axes; export the model with it as FP32 or of shape [1]", input.Name, input.Type)
+		}
+	}
 	s.Outputs, err = describe("output", outputs)
 	return err
 }

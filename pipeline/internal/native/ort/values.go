@@ -66,10 +66,7 @@ func asBytes[T any](values []T) []byte {
 func (e elementType) view(t *tensor.Tensor) (onnxruntime.Value, error) {
 	shape, data := t.Shape, t.Bytes()
 	if len(shape) == 0 {
-		if e.scalar != nil {
-			return e.scalar(data)
-		}
-		shape = []int64{1} // the nearest that the binding can make, and ONNX Runtime takes it
+		return e.scalar(data)
 	}
 	size := t.Type.Size()
 	switch {
