@@ -27,21 +27,26 @@ type commandLine struct {
 	Model    modelCommand    `cmd:"" help:"Manage a model repository."`
 	Simulate simulateCommand `cmd:"" help:"Play a video file as RTSP and MJPEG cameras on loopback."`
 
-	LogLevel string           `enum:"debug,info,warn,error" default:"info" help:"Least severe log level shown: ${enum}."`
-	Version  kong.VersionFlag `help:"Print the version and exit."`
+	LogLevel string `enum:"debug,info,warn,error" default:"info" help:"Least severe log level shown: ${enum}."`
 }
 
 func main() { os.Exit(execute(os.Args[1:])) }
 
 func execute(args []string) int {
+	// As a flag of the root, this would hide the --version of `model add`.
+	if len(args) > 0 && args[0] == "--version" {
+		fmt.Println(version.Version)
+		return 0
+	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	// A second signal must be able to end a stop that hangs.
 	context.AfterFunc(ctx, stop)
 
 	var line commandLine
-	parser := kong.Must(&line, kong.Name("gantry"), kong.Description("An edge camera vision appliance."),
-		kong.Vars{"version": version.Version}, kong.BindTo(ctx, (*context.Context)(nil)))
+	parser := kong.Must(&line, kong.Name("gantry"),
+		kong.Description(`An edge camera vision appliance. "gantry --version" prints its version.`),
+		kong.BindTo(ctx, (*context.Context)(nil)))
 	command, err := parser.Parse(args)
 	var level slog.Level
 	if err == nil {
