@@ -64,7 +64,7 @@ func NewDetector(ctx context.Context, repo *repository.Repository, model string)
 	if err != nil {
 		return nil, err
 	}
-	if len(network.Labels()) == 0 {
+	if strings.Join(network.Labels(), "") == "" {
 		return nil, fmt.Errorf("model %s has no labels; put a labels.txt, with a name on each line, in %s", model, network.Dir())
 	}
 	d := newDetector(model, ensemble, network.Description(), network.MaxBatchSize(), network.Labels())
@@ -111,13 +111,13 @@ func findModels(ctx context.Context, repo *repository.Repository, name string, v
 	switch bare, suffixed := strings.CutSuffix(name, ensembleSuffix); {
 	case errors.Is(err, infer.ErrNotFound) && suffixed:
 		err = infer.Errorf(infer.ErrNotFound, "model %s: name the network, %s, and not its ensemble", name, bare)
-	case errors.Is(err, infer.ErrNotFound):
+	case errors.Is(err, infer.ErrNotFound) && repo.Err() == nil: // one that failed to load is not found either
 		err = fmt.Errorf("model %s: %w; add it with `gantry model add`", name, err)
 	}
 	return ensemble, network, err
 }
 
-// Labels are the names of the model's classes, by class id.
+// Labels are the names of the model's classes, by class id. An id that stands for nothing has an empty one.
 func (d *Detector) Labels() []string { return slices.Clone(d.labels) }
 
 // Engine names what runs the network, such as "cuda".
