@@ -32,8 +32,10 @@ type tsReader struct {
 	data     []byte // the picture in hand, which may span several PES packets
 	pts, dts int64
 
-	started                    bool
-	lastDTS, step, ticks, zero int64
+	started       bool
+	lastDTS, step int64 // on the file's clock
+	// On a clock that starts at 0 and never jumps: the last decoding time, and the first and last times of display.
+	ticks, zero, lastShown int64
 }
 
 func (s *Source) readTS(packets *tsPackets, out emit) error {
@@ -126,16 +128,17 @@ func (r *tsReader) flush() error {
 	if !ok {
 		return nil
 	}
-	if !r.started {
-		r.started, r.zero, r.step = true, wrapped(r.pts-r.dts), int64(defaultInterval*tsClock/time.Second)
-	} else {
-		if step := wrapped(r.dts - r.lastDTS); step > 0 && step <= tsLongestStep {
-			r.step = step
-		}
-		r.ticks += r.step
+	delay := wrapped(r.pts - r.dts)
+	switch step := wrapped(r.dts - r.lastDTS); {
+	case !r.started:
+		r.started, r.zero, r.step = true, delay, int64(defaultInterval*tsClock/time.Second)
+	case step > 0 && step <= tsLongestStep:
+		r.ticks, r.step = r.ticks+step, step
+	default: // a joint: go on after all that has been shown
+		r.ticks = max(r.ticks, r.lastShown-delay) + r.step
 	}
-	r.lastDTS = r.dts
-	packet.PTS = duration(r.ticks+wrapped(r.pts-r.dts)-r.zero, tsClock)
+	r.lastDTS, r.lastShown = r.dts, max(r.lastShown, r.ticks+delay)
+	packet.PTS = duration(r.ticks+delay-r.zero, tsClock)
 	return r.out(packet, duration(r.ticks, tsClock))
 }
 

@@ -3,6 +3,7 @@ package rtsp
 import (
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -92,7 +93,7 @@ func mendSession(header base.Header) {
 
 // mendBase drops a Content-Base that is no use, which leaves the request's URL as the base.
 func mendBase(header base.Header) {
-	values := append(header["Content-Base"], header["Content-Location"]...)
+	values := slices.Concat(header["Content-Base"], header["Content-Location"])
 	delete(header, "Content-Base")
 	for _, value := range values {
 		if value = strings.TrimSpace(value); isURL(value) || strings.HasPrefix(value, "/") {

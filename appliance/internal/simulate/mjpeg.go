@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"crypto/subtle"
+	"encoding/base64"
 	"fmt"
 	"log/slog"
 	"net"
@@ -96,13 +97,11 @@ func (s *mjpegServer) challenge() *digest.Challenge {
 }
 
 func (s *mjpegServer) admits(r *http.Request) bool {
-	same := func(a, b string) bool { return subtle.ConstantTimeCompare([]byte(a), []byte(b)) == 1 }
 	if s.config.Username == "" {
 		return true
 	}
 	if s.config.Auth == "basic" {
-		username, password, _ := r.BasicAuth()
-		return same(username, s.config.Username) && same(password, s.config.Password)
+		return s.config.acceptsBasic(r.Header.Get("Authorization"))
 	}
 	given, err := digest.ParseCredentials(r.Header.Get("Authorization"))
 	if err != nil {
@@ -112,3 +111,9 @@ func (s *mjpegServer) admits(r *http.Request) bool {
 		Username: s.config.Username, Password: s.config.Password, Count: given.Nc, Cnonce: given.Cnonce})
 	return err == nil && same(given.Response, wanted.Response)
 }
+
+func (c Config) acceptsBasic(header string) bool {
+	return same(header, "Basic "+base64.StdEncoding.EncodeToString([]byte(c.Username+":"+c.Password)))
+}
+
+func same(a, b string) bool { return subtle.ConstantTimeCompare([]byte(a), []byte(b)) == 1 }

@@ -123,9 +123,16 @@ func offerUDP(server *gortsplib.Server, ip net.IP) {
 	}
 }
 
+func (s *rtspServer) loggedIn(conn *gortsplib.ServerConn, request *base.Request) bool {
+	if s.config.Username != "" && s.config.Auth == "basic" { // the library refuses a password with a colon in it
+		return s.config.acceptsBasic(strings.Join(request.Header["Authorization"], ""))
+	}
+	return s.config.Username == "" || conn.VerifyCredentials(request, s.config.Username, s.config.Password)
+}
+
 func (s *rtspServer) admit(conn *gortsplib.ServerConn, request *base.Request, path string) (*base.Response, *gortsplib.ServerStream, error) {
 	<-s.ready
-	if s.config.Username != "" && !conn.VerifyCredentials(request, s.config.Username, s.config.Password) {
+	if !s.loggedIn(conn, request) {
 		return &base.Response{StatusCode: base.StatusUnauthorized}, nil, liberrors.ErrServerAuth{}
 	}
 	if strings.Trim(path, "/") != s.config.Name {

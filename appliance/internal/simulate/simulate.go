@@ -18,7 +18,7 @@ import (
 	"gantry/capture"
 )
 
-// Off, as an address, leaves that kind of camera out.
+// Off is the address that leaves that kind of camera out.
 const Off = "off"
 
 const minFPS, maxFPS = 0.01, 1000.0

@@ -183,7 +183,7 @@ func nextPart(data []byte, from int) int {
 func (s *Scanner) read() error {
 	if cap(s.data)-len(s.data) < readSize/4 {
 		s.store = slices.Grow(s.store[:0], len(s.data)+readSize)
-		s.data = append(s.store, s.data...) //nolint:gocritic // data moves to the front of store
+		s.data = append(s.store, s.data...)
 	}
 	n, err := io.ReadAtLeast(s.source, s.data[len(s.data):cap(s.data)], 1)
 	s.data = s.data[:len(s.data)+n]

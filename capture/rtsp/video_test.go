@@ -1,0 +1,71 @@
+package rtsp_test
+
+import (
+	"slices"
+	"testing"
+	"time"
+)
+
+type picture struct {
+	data     string
+	key, gap bool
+	ms       int
+}
+
+func TestPicturesFromPackets(t *testing.T) {
+	const start, end = 0x80, 0x40
+	whole := func(payload string, ms int) sent { return sent{payload: payload, stamp: uint32(ms * 90), marker: true} }
+	first := picture{annexB(sps, pps, idr), true, true, 0}
+	for name, c := range map[string]struct {
+		sdp  string
+		sent []sent
+		want []picture
+	}{
+		"parameter sets only in the description": {"",
+			[]sent{whole(idr, 0), whole(predicted, 40)},
+			[]picture{first, {annexB(predicted), false, false, 40}}},
+		"parameter sets only in the stream, marked, and fragments in mode 0": {videoSDP + "a=fmtp:96 profile-level-id=4D0014;packetization-mode=0;sprop-parameter-sets=\r\n",
+			[]sent{whole(sps, 0), whole(pps, 0), {payload: fragment(start, idr[1:3])}, whole(fragment(end, idr[3:]), 0)},
+			[]picture{first}},
+		"a new size replaces the description's": {"",
+			[]sent{whole(idr, 0), {payload: "\x78\x00\x06" + otherSPS + "\x00\x04" + pps}, whole(idr, 40), whole(idr, 80)},
+			[]picture{first, {annexB(otherSPS, pps, idr), true, false, 40}, {annexB(otherSPS, pps, idr), true, false, 80}}},
+		"no keyframe without parameter sets": {videoSDP,
+			[]sent{whole(idr, 0)}, []picture{{annexB(idr), false, true, 0}}},
+		"B-frames across the clock's wrap": {"",
+			[]sent{whole(idr, -40), whole(predicted, 40), whole(predicted, -20)},
+			[]picture{first, {annexB(predicted), false, false, 80}, {annexB(predicted), false, false, 20}}},
+		"joining within a picture, long before a keyframe": {videoSDP,
+			[]sent{whole(fragment(end, "tail"), 0), whole(predicted, 40), whole(predicted, 80)},
+			[]picture{{annexB(predicted), false, true, 0}, {annexB(predicted), false, false, 40}}},
+		"keyframes that are not IDR": {"",
+			[]sent{whole(idr, 0), whole(intra, 40), {payload: recovery}, whole(predicted, 80), {payload: sps}, whole(intra, 120)},
+			[]picture{first, {annexB(intra), false, false, 40}, {annexB(sps, pps, recovery, predicted), true, false, 80}, {annexB(sps, pps, intra), true, false, 120}}},
+		"a loss inside a keyframe of two slices": {"",
+			[]sent{whole(idr, 0), {payload: fragment(start, idr[1:])}, {lost: true}, {payload: fragment(end, "x")}, whole(idrRest, 0), whole(predicted, 80)},
+			[]picture{first, {annexB(predicted), false, true, 80}}},
+		"a keyframe's last slice lost": {"",
+			[]sent{whole(idr, 0), {payload: idr, stamp: 3600}, {lost: true}, whole(predicted, 80)},
+			[]picture{first, {annexB(predicted), false, true, 80}}},
+		"no markers": {"",
+			[]sent{{payload: idr}, {payload: idrRest}, {payload: predicted, stamp: 3600}, {payload: predicted, stamp: 7200}},
+			[]picture{{annexB(sps, pps, idr, idrRest), true, true, 0}, {annexB(predicted), false, false, 40}}},
+		"a marker on every slice is learnt": {"",
+			[]sent{whole(idr, 0), whole(idrRest, 0), whole(idr, 40), whole(idrRest, 40), whole(predicted, 80)},
+			[]picture{first, {annexB(sps, pps, idr, idrRest), true, true, 40}}},
+		"start codes, padding and private packets": {"",
+			[]sent{whole(annexB(sps, pps, idr)+"\x00\x00", 0), {}, {payload: "meta", foreign: true}, whole(predicted, 40)},
+			[]picture{first, {annexB(predicted), false, false, 40}}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			packets, err := take(t, camera{sdp: c.sdp, video: interleave(c.sent...)}.start(t, nil), len(c.want))
+			var got []picture
+			for _, p := range packets {
+				got = append(got, picture{string(p.Data), p.Keyframe, p.AfterGap, int(p.PTS / time.Millisecond)})
+			}
+			if err != nil || !slices.Equal(got, c.want) {
+				t.Errorf("%v\n got %#v\nwant %#v", err, got, c.want)
+			}
+		})
+	}
+}
