@@ -9,78 +9,95 @@ import (
 // window is the run of source pixels that one output pixel averages.
 type window struct {
 	first   int
-	weights []float32
+	weights []int32
 }
 
-// triangleWindows is Pillow's bilinear filter: a triangle that widens as the picture shrinks.
-func triangleWindows(from, to int) (windows []window, widest int) {
+// triangle is a bilinear filter that widens as the picture shrinks. Its integer arithmetic is that of PyTorch for 8-bit
+// pictures, to the bit, because one level in a few pixels can move a DETR score by several hundredths.
+type triangle struct {
+	windows []window
+	widest  int
+	bits    int // of a weight's fraction
+}
+
+func newTriangle(from, to int) triangle {
 	scale := float64(from) / float64(to)
 	radius := max(scale, 1)
-	windows = make([]window, to)
-	weights := make([]float32, 0, to*(2*int(math.Ceil(radius))+1))
-	for i := range windows {
+	t := triangle{windows: make([]window, to)}
+	shares, largest := make([][]float64, to), 0.0
+	for i := range shares {
 		centre := (float64(i) + 0.5) * scale
 		first, end := max(int(centre-radius+0.5), 0), min(int(centre+radius+0.5), from)
-		start, sum := len(weights), float32(0)
-		for at := first; at < end; at++ {
-			weight := float32(max(0, 1-math.Abs(float64(at)+0.5-centre)/radius))
-			weights, sum = append(weights, weight), sum+weight
+		shares[i] = make([]float64, end-first)
+		sum := 0.0
+		for k := range shares[i] {
+			shares[i][k] = max(0, 1-math.Abs(float64(first+k)+0.5-centre)/radius)
+			sum += shares[i][k]
 		}
-		for at := start; at < len(weights); at++ {
-			weights[at] /= sum
+		for k := range shares[i] {
+			shares[i][k] /= sum
+			largest = max(largest, shares[i][k])
 		}
-		windows[i], widest = window{first, weights[start:]}, max(widest, end-first)
+		t.windows[i], t.widest = window{first, make([]int32, end-first)}, max(t.widest, end-first)
 	}
-	return windows, widest
-}
-
-// drawAntialiased fills the input with the picture, filtered across and then down. Like Pillow, it rounds to 8 bits
-// between stages. It keeps only the rows that one output row needs.
-func drawAntialiased(input []float32, picture *vision.Picture, width, height int) {
-	sourceWidth, sourceHeight := picture.Upright()
-	sampler := picture.Sampler(sourceWidth, sourceHeight)
-	across, _ := triangleWindows(sourceWidth, width)
-	down, kept := triangleWindows(sourceHeight, height)
-	source := [3][]float32{make([]float32, sourceWidth), make([]float32, sourceWidth), make([]float32, sourceWidth)}
-	ring := make([]float32, kept*3*width)
-	filtered := func(y, channel int) []float32 { return ring[(y%kept*3+channel)*width:][:width] }
-
-	next := 0 // the first source row not yet filtered
-	for y, w := range down {
-		for ; next < w.first+len(w.weights); next++ {
-			sampler.Row(next, source[0], source[1], source[2])
-			for channel, row := range source {
-				roundTo8Bits(row)
-				filterRow(filtered(next, channel), row, across)
-			}
-		}
-		for channel := range source {
-			out := input[(channel*height+y)*width:][:width]
-			clear(out)
-			for i, weight := range w.weights {
-				for x, value := range filtered(w.first+i, channel) {
-					out[x] += weight * value
-				}
-			}
-			roundTo8Bits(out)
+	const mostBits = 22 // more could overflow a sum
+	for t.bits < mostBits && math.Round(math.Ldexp(largest, t.bits+1)) <= math.MaxInt16 {
+		t.bits++
+	}
+	for i, w := range t.windows {
+		for k := range w.weights {
+			w.weights[k] = int32(math.Round(math.Ldexp(shares[i][k], t.bits)))
 		}
 	}
+	return t
 }
 
-func filterRow(out, row []float32, windows []window) {
-	for x, w := range windows {
-		var sum float32
+// level turns a weighted sum into 0 to 255.
+func (t triangle) level(sum int32) int32 { return min((sum+1<<(t.bits-1))>>t.bits, 255) }
+
+func (t triangle) filterRow(out, row []int32) {
+	for x, w := range t.windows {
+		var sum int32
 		for i, value := range row[w.first:][:len(w.weights)] {
 			sum += w.weights[i] * value
 		}
-		out[x] = sum
+		out[x] = t.level(sum)
 	}
-	roundTo8Bits(out)
 }
 
-func roundTo8Bits(values []float32) {
-	const half = 0.5001 // exact halves are common, and float32 must not tip them downwards
-	for i, value := range values {
-		values[i] = float32(int32(value*255+half)) / 255
+// drawAntialiased fills the input with the picture, filtered across and then down, with 8 bits between stages.
+// It keeps only the rows that one output row needs.
+func drawAntialiased(input []float32, picture *vision.Picture, width, height int) {
+	sourceWidth, sourceHeight := picture.Upright()
+	sampler := withJPEGChroma(picture).Sampler(sourceWidth, sourceHeight)
+	across, down := newTriangle(sourceWidth, width), newTriangle(sourceHeight, height)
+	source := [3][]float32{make([]float32, sourceWidth), make([]float32, sourceWidth), make([]float32, sourceWidth)}
+	levels, sums, ring := make([]int32, sourceWidth), make([]int32, width), make([]int32, down.widest*3*width)
+	filtered := func(y, channel int) []int32 { return ring[(y%down.widest*3+channel)*width:][:width] }
+
+	next := 0 // the first source row not yet filtered
+	for y, w := range down.windows {
+		for ; next < w.first+len(w.weights); next++ {
+			sampler.Row(next, source[0], source[1], source[2])
+			for channel, row := range source {
+				for x, value := range row {
+					const half = 0.5001 // float32 must not tip an exact half downwards
+					levels[x] = int32(value*255 + half)
+				}
+				across.filterRow(filtered(next, channel), levels)
+			}
+		}
+		for channel := range source {
+			clear(sums)
+			for i, weight := range w.weights {
+				for x, value := range filtered(w.first+i, channel) {
+					sums[x] += weight * value
+				}
+			}
+			out := input[(channel*height+y)*width:][:width]
+			for x, sum := range sums {
+				out[x] = float32(down.level(sum)) / 255
+			}
+		}
 	}
 }
