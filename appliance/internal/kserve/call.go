@@ -56,8 +56,8 @@ func (c *call) setParameters(values parameters) error {
 	return nil
 }
 
-// declare checks what a request says of an input. An ensemble would also take its inner tensors, such as a picture's
-// layout, which its steps trust more than they should trust a client: so only the config's inputs get through.
+// declare checks what a request says of an input. An ensemble would also take its inner tensors, which are no part of
+// the protocol: only the config's inputs get through.
 func (c *call) declare(name, datatype string, shape []int64, values parameters) (input, error) {
 	infos := c.model.Description().Inputs
 	if !slices.ContainsFunc(infos, func(info infer.TensorInfo) bool { return info.Name == name }) {
