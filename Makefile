@@ -12,7 +12,7 @@ sources = $(shell find . -name '$(1)' -not -path './.cache/*' -not -path './dist
 
 build:
 	@$(SETUP) compiler onnxruntime
-	go build -trimpath -ldflags '$(LDFLAGS)' -o bin/gantry ./appliance/cmd/gantry
+	go build -ldflags '$(LDFLAGS)' -o bin/gantry ./appliance/cmd/gantry
 
 # SOURCE and MODEL go by the environment and unexpanded, so that a password may hold quotes or a dollar sign.
 run: export DEMO_SOURCE := $(value SOURCE)
@@ -21,9 +21,10 @@ unexport SOURCE MODEL
 run: build
 	@exec appliance/packaging/demo.sh
 
+# -count=1, because the test cache cannot see the sources of the program that the end-to-end tests build.
 test:
 	@$(SETUP) compiler onnxruntime peers python
-	go test -race -timeout 15m $(TESTFLAGS) ./...
+	go test -race -count=1 -timeout 15m $(TESTFLAGS) ./...
 
 lint:
 	@$(SETUP) compiler python linters
