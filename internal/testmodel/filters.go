@@ -10,7 +10,7 @@ type filters struct {
 
 // filters returns noise that keeps values near 1, given the typical size of each input channel.
 func (d *designer) filters(in []float64, count, kernel int) *filters {
-	const siluGain = 1.6
+	const siluGain = 1.3
 	f := &filters{in: len(in), kernel: kernel}
 	for range count {
 		f.bias = append(f.bias, 0.3*d.random.NormFloat64())

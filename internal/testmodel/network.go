@@ -31,7 +31,7 @@ func channels(count, wired int, size float64) []float64 {
 
 // layers has every kind of layer that YOLOv8 has, and its three levels.
 func (d *designer) layers(classes int) object {
-	colours, edges, peaks := channels(width, wires, 8), channels(width, wires, 60), channels(width, 2*wires, 60)
+	colours, edges, peaks := channels(width, wires, 8), channels(width, wires, 100), channels(width, 2*wires, 100)
 	plain := channels(width, 0, 1)
 
 	first := d.filters(channels(3, 0, 0.7), 8, 3).average(4, 1)
@@ -142,14 +142,11 @@ func scorePeaks(hidden, logits *filters) {
 		hidden.pass(2*wires+wire, wire, -knee)
 	}
 	for class := range logits.bias {
-		for channel := range 3 * wires {
-			*logits.at(class, channel, 0, 0) = 0
-		}
+		logits.clear(class, -3-math.Log1p(float64(class/wires)))
 		wire := class % wires
 		*logits.at(class, wire, 0, 0) = steep + rivalry
 		*logits.at(class, wires+wire, 0, 0) = -rivalry
 		*logits.at(class, 2*wires+wire, 0, 0) = gentle - steep
-		logits.bias[class] = -3 - math.Log1p(float64(class/wires))
 	}
 }
 
