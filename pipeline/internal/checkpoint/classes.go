@@ -27,7 +27,7 @@ var plainData = map[string][]string{
 	"argparse":              {"Namespace"},
 	"collections":           {"OrderedDict", "defaultdict"},
 	"datetime":              {"date", "datetime", "timedelta", "timezone"},
-	"dill._dill":            {"_load_type"},
+	"dill._dill":            {"_create_array", "_create_dtypemeta", "_load_type"},
 	"numpy":                 {"dtype", "ndarray"},
 	"numpy.core.multiarray": {"_reconstruct", "scalar"},
 	"pathlib":               {"Path", "PosixPath", "PurePosixPath", "PureWindowsPath", "WindowsPath"},

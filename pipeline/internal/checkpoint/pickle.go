@@ -8,8 +8,8 @@ import (
 	"math"
 )
 
-// maxSteps bounds the memory that a pickle can ask for. YOLOv8x-P6 with its optimizer takes a tenth of it.
-const maxSteps = 2_000_000
+// maxSteps bounds the memory that a pickle can ask for. YOLOv8x takes 60,000 steps.
+const maxSteps = 1_000_000
 
 // storageClass marks the Object that stands for a reference to tensor data. No pickle can name it: it has no dot.
 const storageClass Class = "storage"

@@ -109,11 +109,14 @@ func Int(value any) (int64, bool) {
 	return int64(number), true
 }
 
-// Ints returns a List of whole numbers, or a lone whole number as a list of one. It is nil for anything else.
+// Ints returns a List of up to 64 whole numbers, or a lone whole number as a list of one. It is nil for anything else.
 func Ints(value any) []int64 {
 	items := []any{value}
 	if list, ok := value.(*List); ok {
 		items = list.Items
+	}
+	if len(items) > 64 {
+		return nil
 	}
 	numbers := make([]int64, len(items))
 	for i, item := range items {

@@ -16,7 +16,7 @@ const (
 	maxKeptElements = 64
 )
 
-var errOperands = errors.New("its inputs or attributes do not fit together")
+var errOperands = errors.New("no YOLOv8 uses this operator with such inputs or attributes")
 
 // array is a value during an evaluation. Integers are held as floats too, which is exact for the sizes of a detector.
 type array struct {
@@ -176,11 +176,6 @@ func stridesOf(shape []int64) []int64 {
 		size *= shape[axis]
 	}
 	return strides
-}
-
-// around returns the number of elements in the axes before and after one.
-func around(shape []int64, axis int) (outer, inner int64) {
-	return elementCount(shape[:axis]), elementCount(shape[axis+1:])
 }
 
 // copyStrided fills to, if it has room for values, by walking from with a stride for each of to's axes.

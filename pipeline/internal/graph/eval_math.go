@@ -156,7 +156,7 @@ func evalSoftmax(s *step) ([]*array, error) {
 		return nil, errOperands
 	}
 	length := x.shape[axis]
-	_, inner := around(x.shape, axis)
+	inner := elementCount(x.shape[axis+1:])
 	if flattens {
 		length, inner = length*inner, 1
 	}

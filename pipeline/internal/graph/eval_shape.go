@@ -218,7 +218,7 @@ func evalConcat(s *step) ([]*array, error) {
 		shape[axis] += part.shape[axis]
 	}
 	out, err := s.result(shape, parts...)
-	_, inner := around(shape, axis)
+	inner := elementCount(shape[axis+1:])
 	for block, rest := int64(0), out.values; len(rest) > 0; block++ {
 		for _, part := range parts {
 			size := part.shape[axis] * inner
@@ -240,7 +240,7 @@ func evalGather(s *step) ([]*array, error) {
 		return nil, errOperands
 	}
 	out, err := s.result(slices.Concat(x.shape[:axis], s.in[1].shape, x.shape[axis+1:]), x)
-	_, inner := around(x.shape, axis)
+	inner := elementCount(x.shape[axis+1:])
 	for block, rest := int64(0), out.values; len(rest) > 0; block++ {
 		for _, index := range indices {
 			rest = rest[copy(rest, x.values[(block*length+(index+length)%length)*inner:][:inner]):]

@@ -120,6 +120,7 @@ func (m *Model) prove(maps []string, batch, height, width int64) (*proof, error)
 		for i := range a.values {
 			a.values[i] = 12*random.Float32() - 6
 		}
+		e.live += int64(len(a.values)) // kept for the check, after the evaluation has let go of them
 		logits[name] = &array{shape: a.shape, values: a.values}
 		return nil
 	})

@@ -13,8 +13,9 @@ var errSizeBound = errors.New("it is tied to one size of picture or batch")
 
 // trunkWriter copies the nodes before a proven head, with what they took from shape arithmetic made constant.
 type trunkWriter struct {
-	b      *Builder
-	source *Model
+	b         *Builder
+	source    *Model
+	producers map[string]*Node
 	// first and second are evaluations at different sizes, or the same one if the input is fixed.
 	first, second map[string]*array
 	// names maps each feature map of the source to its name in the trunk, which has no Cast or Identity.
@@ -23,7 +24,7 @@ type trunkWriter struct {
 
 func (m *Model) trunk(first, second *proof) (*Model, error) {
 	input := m.Inputs[0].Name
-	w := trunkWriter{source: m, first: first.arrays, second: second.arrays, names: map[string]string{input: input}}
+	w := trunkWriter{source: m, producers: m.producers(), first: first.arrays, second: second.arrays, names: map[string]string{input: input}}
 	trunk := &Model{Opset: Opset, Metadata: maps.Clone(m.Metadata), Inputs: []Value{{
 		Name: input, Type: tensor.FP32, Shape: []int64{-1, w.first[input].shape[1], -1, -1}, FreeNames: []string{"batch", "", "height", "width"},
 	}}}
@@ -112,11 +113,11 @@ func (w *trunkWriter) weights(name string) *Constant {
 		if c := w.source.Constants[name]; c != nil {
 			return c
 		}
-		i := slices.IndexFunc(w.source.Nodes, func(n *Node) bool { return slices.Contains(n.Outputs, name) })
-		if i < 0 || w.first[name].integer || w.source.Nodes[i].Op != "Identity" && w.source.Nodes[i].Op != "Cast" {
+		n := w.producers[name]
+		if n == nil || w.first[name].integer || n.Op != "Identity" && n.Op != "Cast" {
 			break
 		}
-		name = w.source.Nodes[i].Inputs[0]
+		name = n.Inputs[0]
 	}
 	return nil
 }

@@ -47,6 +47,7 @@ func (w *walker) layers(layers []module) (*graph.Head, error) {
 	if len(layers) == 0 || layers[len(layers)-1].kind() != "Detect" {
 		return nil, errors.New("the network does not end in a Detect layer; give the best.pt or last.pt that training wrote")
 	}
+	w.modules = len(layers)
 	// outputs[i+1] is layer i's.
 	outputs := []features{{name: w.b.Input(freeInput()), channels: 3, stride: 1}}
 	for i := 0; ; i++ {
@@ -69,10 +70,9 @@ func (w *walker) layers(layers []module) (*graph.Head, error) {
 }
 
 func (w *walker) inputsOf(layer module, outputs []features) []features {
-	const maxInputs = 64
 	sources := checkpoint.Ints(layer.get("f"))
-	if len(sources) == 0 || len(sources) > maxInputs {
-		w.unusual(layer, "names %d layers as its inputs", len(sources))
+	if len(sources) == 0 {
+		w.unusual(layer, "does not say which layers feed it")
 		return nil
 	}
 	var inputs []features

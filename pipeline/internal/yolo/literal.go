@@ -41,7 +41,7 @@ func parseNames(text string) (names map[int]string, ok bool) {
 			}
 			item = next()
 		}
-		if strings.Contains("[]{}:,", item) || len(names) == maxClasses {
+		if item == "" || strings.ContainsAny(item[:1], "[]{}:,") || len(names) == maxClasses {
 			return nil, false
 		}
 		names[class] = unquote(item)

@@ -40,7 +40,7 @@ func adopt(model *graph.Model) (*Network, error) {
 	if !ok && model.Metadata["names"] != "" {
 		return nil, fmt.Errorf("its metadata \"names\", %.60q, is not a Python dict or list of class names; %s", model.Metadata["names"], exportAgain)
 	}
-	trunk, head, whyNot := model.SplitHead()
+	trunk, head, whyNot := splitHead(model, size)
 	if whyNot != nil {
 		return keep(model, size, names, whyNot)
 	}
@@ -58,6 +58,19 @@ func adopt(model *graph.Model) (*Network, error) {
 	return network, nil
 }
 
+// splitHead also serves a fixed export whose input was declared free afterwards, which works only at its own size.
+func splitHead(model *graph.Model, size [2]int) (*graph.Model, *graph.Head, error) {
+	trunk, head, err := model.SplitHead()
+	input := model.Inputs[0]
+	if err == nil || !slices.Contains(input.Shape, -1) {
+		return trunk, head, err
+	}
+	input.Shape = []int64{max(input.Shape[0], 1), 3, int64(size[0]), int64(size[1])}
+	fixed := *model
+	fixed.Inputs = []graph.Value{input}
+	return fixed.SplitHead()
+}
+
 // checkKind refuses what is plainly no detector with raw output, by its metadata or, for want of that, its form.
 func checkKind(model *graph.Model) error {
 	has := func(op string) bool {
@@ -67,6 +80,8 @@ func checkKind(model *graph.Model) error {
 	switch {
 	case task != "" && task != "detect":
 		return wrongTask(task)
+	case tasks[model.Metadata["head"]] != "":
+		return wrongTask(tasks[model.Metadata["head"]])
 	case model.Metadata["kpt_shape"] != "":
 		return wrongTask("pose")
 	case len(outputs) == 2 && len(outputs[0].Shape) == 3 && len(outputs[1].Shape) == 4: // detections and mask prototypes

@@ -67,8 +67,7 @@ func heightAndWidth(imgsz []int64) ([2]int, error) {
 	}
 	height, width := imgsz[0], imgsz[len(imgsz)-1]
 	if len(imgsz) > 2 || min(height, width) < 1 || max(height, width) > maxSize {
-		return [2]int{}, fmt.Errorf("its picture size %v is not one or two sides from 1 to %d; train or export it with another imgsz",
-			imgsz[:min(len(imgsz), 4)], maxSize)
+		return [2]int{}, fmt.Errorf("its picture size %v is not one or two sides from 1 to %d; train or export it with another imgsz", imgsz, maxSize)
 	}
 	return [2]int{int(height), int(width)}, nil
 }
