@@ -6,12 +6,10 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"unicode/utf8"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 	"google.golang.org/protobuf/encoding/prototext"
 
+	"gantry/internal/textfile"
 	"gantry/internal/tritonpb/configpb"
 	"gantry/pipeline/backend/builtin"
 	"gantry/pipeline/internal/graph"
@@ -46,24 +44,15 @@ func readConfig(path string) (*configpb.ModelConfig, error) {
 	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() || info.Size() > maxConfigBytes {
 		return nil, fmt.Errorf("it must be a plain file of at most %d MiB", maxConfigBytes>>20)
 	}
-	text, err := os.ReadFile(path)
+	text, err := textfile.Read(path, maxConfigBytes)
 	if err != nil {
 		return nil, err
 	}
 	config := &configpb.ModelConfig{}
-	if err := (prototext.UnmarshalOptions{RecursionLimit: maxConfigDepth}).Unmarshal(asciiOf(text), config); err != nil {
+	if err := (prototext.UnmarshalOptions{RecursionLimit: maxConfigDepth}).Unmarshal([]byte(text), config); err != nil {
 		return nil, fmt.Errorf("%w; correct it", err)
 	}
 	return config, nil
-}
-
-// asciiOf is all that the checks need of a config, whatever encoding and line ends an editor saved it with.
-func asciiOf(text []byte) []byte {
-	if decoded, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), text); err == nil {
-		text = decoded
-	}
-	text = slices.DeleteFunc(text, func(b byte) bool { return b == 0 || b >= utf8.RuneSelf })
-	return []byte(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(text)))
 }
 
 func (a *addition) checkConfig(role string, config *configpb.ModelConfig) error {

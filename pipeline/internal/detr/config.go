@@ -9,8 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"gantry/internal/textfile"
 )
 
 const maxConfigBytes = 16 << 20
@@ -122,20 +121,18 @@ func (p preprocessing) edges() (shortest, longest int) {
 	return min(size.Shortest, size.Longest), size.Longest
 }
 
-// readJSON leaves value alone if there is no such file. It takes UTF-8, and UTF-16 with a byte order mark.
+// readJSON leaves value alone if there is no such file.
 func readJSON(path string, value any) (found bool, err error) {
-	data, err := readLimited(path, maxConfigBytes)
+	text, err := textfile.Read(path, maxConfigBytes)
 	if errors.Is(err, fs.ErrNotExist) {
 		return false, nil
 	} else if err != nil {
 		return true, err
 	}
-	if data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data); err == nil {
-		err = json.Unmarshal(data, value)
-	}
+	err = json.Unmarshal([]byte(text), value)
 	var syntax *json.SyntaxError
 	if errors.As(err, &syntax) {
-		path = fmt.Sprintf("%s:%d", path, 1+strings.Count(string(data[:syntax.Offset]), "\n"))
+		path = fmt.Sprintf("%s:%d", path, 1+strings.Count(text[:syntax.Offset], "\n"))
 	}
 	if err != nil {
 		return true, fmt.Errorf("%s: %w; mend the file, or copy it again", path, err)

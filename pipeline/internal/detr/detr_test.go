@@ -201,6 +201,7 @@ func TestRefusals(t *testing.T) {
 		"no attention heads":         func(s *saved) { s.config["encoder_attention_heads"] = 0 },
 		"cannot be shared":           func(s *saved) { s.config["decoder_attention_heads"] = 3 },
 		"names 1 classes":            func(s *saved) { s.config["id2label"] = map[int]string{0: "a"} },
+		"names no class":             func(s *saved) { s.config["id2label"] = map[int]string{0: "N/A", 1: " ", 2: ""} },
 		"no class 0":                 func(s *saved) { s.config["id2label"] = map[int]string{1: "a", 2: "b", 3: "c"} },
 		"config.json:2":              func(s *saved) { s.files["config.json"] = "{\n,}" },
 		"image_std":                  func(s *saved) { s.files["preprocessor_config.json"] = `{"image_std": [1]}` },

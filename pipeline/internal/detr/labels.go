@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	_ "embed" // for cocoLabels
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"strings"
 )
@@ -47,6 +48,9 @@ func labelsFor(classes int, names map[int]string, published bool) ([]string, err
 		if name = strings.TrimSpace(name); !untrained && !strings.EqualFold(name, "N/A") {
 			labels[id] = name
 		}
+	}
+	if strings.Join(labels, "") == "" {
+		return nil, errors.New("config.json names no class in id2label; give each class its name there")
 	}
 	return labels, nil
 }

@@ -32,24 +32,14 @@ func IsSafetensors(start []byte) bool {
 }
 
 func readSafetensors(path string) (map[string]storedTensor, error) {
-	data, err := readLimited(path, maxFileBytes)
+	if info, err := os.Stat(path); err == nil && info.Size() > maxFileBytes {
+		return nil, fmt.Errorf("it has %d MiB, and the limit is %d; %s", info.Size()>>20, maxFileBytes>>20, supported)
+	}
+	data, err := os.ReadFile(path)
 	if err != nil {
 		return nil, err
 	}
 	return parseSafetensors(data)
-}
-
-func readLimited(path string, limit int64) ([]byte, error) {
-	info, err := os.Stat(path)
-	switch {
-	case err != nil:
-		return nil, err
-	case !info.Mode().IsRegular():
-		return nil, fmt.Errorf("%s is not a plain file", path)
-	case info.Size() > limit:
-		return nil, fmt.Errorf("%s has %d bytes, and the limit is %d MiB", path, info.Size(), limit>>20)
-	}
-	return os.ReadFile(path)
 }
 
 func parseSafetensors(data []byte) (map[string]storedTensor, error) {
