@@ -8,7 +8,7 @@ import (
 
 const (
 	// A camera may send its whole current group of pictures at once on connecting, so the bounds are generous.
-	maxBacklogPackets = 256
+	maxBacklogPackets = 1024
 	maxBacklogBytes   = 32 << 20
 	// maxBacklogDelay is how far behind the decoder may be before a new keyframe replaces all that is waiting.
 	maxBacklogDelay = 500 * time.Millisecond

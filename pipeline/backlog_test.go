@@ -12,9 +12,9 @@ func TestBacklogIsBoundedAndDropsOnlyUpToKeyframes(t *testing.T) {
 	data := make([]byte, 1<<20)
 	for seed := range uint64(40) {
 		random := rand.New(rand.NewPCG(seed, 0))
-		group, size, speed := 1+random.IntN(900), 1<<random.IntN(21), 0.6*random.Float64()
+		group, size, speed := 1+random.IntN(2500), 1<<random.IntN(21), 0.6*random.Float64()
 		var b backlog
-		const total = 3000
+		const total = 6000
 		dropped, taken, last := 0, 0, time.Duration(-1)
 		for i := range total {
 			dropped += b.push(capture.Packet{Data: data[:size], Keyframe: i%group == 0, PTS: time.Duration(i), Received: time.UnixMilli(int64(40 * i))})

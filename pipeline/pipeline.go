@@ -47,7 +47,7 @@ type Stats struct {
 	Skipped uint64
 	// Overflowed counts pictures dropped because video decoding fell behind.
 	Overflowed uint64
-	// Unreferenced counts pictures dropped while waiting for a keyframe.
+	// Unreferenced counts pictures dropped between joining, a loss or damage and the next keyframe.
 	Unreferenced uint64
 	// DecodeErrors and DetectErrors count pictures that failed at those steps.
 	DecodeErrors, DetectErrors uint64

@@ -80,7 +80,8 @@ func printable(name string) string {
 func printFault(out io.Writer, j *job, nth int) {
 	switch {
 	case nth <= maxFaultsShown:
-		fmt.Fprintf(out, "gantry: %s: %v\n", j.place(), j.err)
+		// A source's errors start with its name already.
+		fmt.Fprintf(out, "gantry: %s: %s\n", j.place(), strings.TrimPrefix(j.err.Error(), j.Source+": "))
 	case nth == maxFaultsShown+1:
 		fmt.Fprintf(out, "gantry: %s: further faults are not shown\n", printable(j.Source))
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 	"unsafe"
 
 	"github.com/ebitengine/purego"
@@ -100,6 +101,8 @@ func loadFirst(paths []string) (*Library, error) {
 }
 
 func load(path string) (*Library, error) {
+	runtime.LockOSThread() // the loader keeps its error message by thread
+	defer runtime.UnlockOSThread()
 	handle, err := purego.Dlopen(path, purego.RTLD_NOW|purego.RTLD_LOCAL)
 	if err != nil {
 		return nil, err
