@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 
 	"gantry/pipeline/infer"
 	gpu "gantry/pipeline/internal/native/cuda"
@@ -48,6 +49,9 @@ type Backend struct {
 	recording sync.Mutex
 	stream    *gpu.Stream
 	handle    *cudnn.Handle
+
+	planners chan *planner // the idle ones
+	planning atomic.Int32  // programs in the making
 }
 
 // Open takes the first GPU, or says what is missing.
@@ -80,7 +84,7 @@ func open(device *gpu.Device, compute int, options Options) (*Backend, error) {
 	owner := fmt.Sprintf("%s, %d multiprocessors, as compute %d, cuDNN %d, NVRTC %s",
 		device.Name, device.Multiprocessors, compute, b.dnn.Version, compiler.Version)
 	b.cache = openCache(options.CacheDir, owner, b.log)
-	b.pool = tensor.NewPool(b.Allocator())
+	b.pool, b.planners = tensor.NewPool(b.Allocator()), newPlanners(b)
 	err = device.Do(func() (err error) {
 		if b.kernels, err = loadKernels(device, compiler, b.format, b.cache); err != nil {
 			return err
@@ -109,12 +113,15 @@ func keepCompilerCache(dir string) {
 
 // Load compiles a model's ONNX file. An error names any operator that the engine lacks.
 func (b *Backend) Load(ctx context.Context, spec infer.Spec) (infer.Executor, error) {
-	m, err := readModel(spec.File, b.format)
+	m, err := readModel(filepath.Join(spec.Dir, spec.File), b.format)
 	if err != nil {
 		return nil, err
 	}
 	return newExecutor(ctx, b, spec, m)
 }
+
+// Tuning reports whether kernels are being chosen, so that the speed of the moment is not the final one.
+func (b *Backend) Tuning() bool { return b.planning.Load() > 0 }
 
 // Allocator supplies pinned memory, from which pictures go to the card while the CPU does other work.
 func (b *Backend) Allocator() tensor.Allocator { return pinned{b.device} }
@@ -123,6 +130,11 @@ func (b *Backend) Allocator() tensor.Allocator { return pinned{b.device} }
 func (b *Backend) Close() error {
 	b.pool.Close()
 	return b.device.Do(func() error {
+		for len(b.planners) > 0 {
+			if p := <-b.planners; p.own != nil {
+				p.own.Close()
+			}
+		}
 		if b.handle != nil {
 			b.handle.Close()
 		}

@@ -20,7 +20,6 @@ const (
 	maxFP32Batch = 8
 	// The size planned at load, if the graph leaves it free: what a 16:9 camera gives.
 	usualHeight, usualWidth = 384, 640
-	slowPlanning            = 2 * time.Second
 )
 
 // executor is one model on the card.
@@ -95,23 +94,28 @@ func (e *executor) warmUp(ctx context.Context) error {
 	if width := e.model.input.Shape[3]; width > 0 {
 		shape.Width = int(width)
 	}
-	if err := e.shelf.await(ctx, shape); err != nil {
+	if err := e.shelf.await(ctx, order{Shape: shape}); err != nil {
 		return err
 	}
 	return e.run(shape, func(l *lane, b *binding, _ int) (int, error) { return 1, l.stream.Replay(b.graph) }, nil)
 }
 
-func (e *executor) build(ctx context.Context, shape layers.Shape) (*program, error) {
-	about := []any{"model", e.name, "size", fmt.Sprintf("%dx%d", shape.Width, shape.Height), "batch", shape.Batch}
-	slow := time.AfterFunc(slowPlanning, func() { e.log.Info("choosing GPU kernels; they are kept for later starts", about...) })
-	defer slow.Stop()
+func (e *executor) build(ctx context.Context, o order) (*program, error) {
+	e.planning.Add(1)
+	defer e.planning.Add(-1)
 	started := time.Now()
-	p, err := e.newProgram(ctx, shape)
+	p, err := e.newProgram(ctx, o.Shape, o.tune)
+	log := e.log.With("model", e.name, "size", fmt.Sprintf("%dx%d", o.Width, o.Height), "batch", o.Batch)
 	switch {
+	case ctx.Err() != nil:
+	case err == nil && o.tune:
+		log.Info("GPU kernels tuned, and kept for later starts", "took", time.Since(started).Round(time.Millisecond))
 	case err == nil:
-		e.log.Debug("GPU kernels ready", append(about, "took", time.Since(started))...)
-	case shape.Batch > 1 && ctx.Err() == nil:
-		e.log.Warn("using smaller batches", append(about, "err", err)...)
+		log.Debug("GPU kernels ready", "draft", p.draft, "took", time.Since(started).Round(time.Millisecond))
+	case o.tune:
+		log.Warn("GPU kernels stay untuned", "err", err)
+	case o.Batch > 1:
+		log.Warn("using smaller batches", "err", err)
 	}
 	return p, err
 }

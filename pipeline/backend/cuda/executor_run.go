@@ -26,7 +26,7 @@ func (e *executor) run(all layers.Shape, queue queueFunc, collect func(l *lane, 
 		switch {
 		case errors.Is(err, errNoProgram):
 			rest.Batch = 1
-			if err := e.shelf.await(e.shelf.ctx, rest); err != nil {
+			if err := e.shelf.await(e.shelf.ctx, order{Shape: rest}); err != nil {
 				return err
 			}
 		case errors.Is(err, gpu.ErrOutOfMemory) && batch > 1:

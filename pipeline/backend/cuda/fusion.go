@@ -45,7 +45,7 @@ func (f *fusion) Prepare(ctx context.Context, request *infer.Request) (infer.Fus
 		return nil, err
 	}
 	// A new size is planned here, so that it holds up no batch of another.
-	if err := f.executor.shelf.await(ctx, p.shape()); err != nil {
+	if err := f.executor.shelf.await(ctx, order{Shape: p.shape()}); err != nil {
 		return nil, err
 	}
 	return p, nil

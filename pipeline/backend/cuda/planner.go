@@ -3,7 +3,6 @@ package cuda
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"math"
 	"runtime"
@@ -19,6 +18,8 @@ type method struct {
 	cudnn.Choice
 	// Fused is false where cuDNN only convolves, and the pointwise kernel does the rest.
 	Fused bool `json:"fused"`
+	// draft marks a method that was taken without timing, for being ready at once.
+	draft bool
 }
 
 // problem is the part of c that cuDNN is given.
@@ -26,6 +27,7 @@ func (m method) problem(c cudnn.Convolution) cudnn.Convolution {
 	if !m.Fused {
 		c.Bias, c.SiLU, c.ResidualPitch = false, false, 0
 	}
+	c.AnyShape = m.Fused && m.draft
 	return c
 }
 
@@ -47,16 +49,35 @@ func (ps plans) close() {
 	}
 }
 
+// planner is the backend with a cuDNN handle for one goroutine. Plans refer to their handle, so it lasts until Close.
+type planner struct {
+	*Backend
+	own *cudnn.Handle // made on first use
+}
+
+func newPlanners(b *Backend) chan *planner {
+	planners := make(chan *planner, min(max(2, runtime.GOMAXPROCS(0)), 16))
+	for range cap(planners) {
+		planners <- &planner{Backend: b}
+	}
+	return planners
+}
+
 // planAll plans each distinct convolution, several at once since cuDNN compiles on the calling thread.
-func (b *Backend) planAll(ctx context.Context, convolutions map[cudnn.Convolution]string) (plans, error) {
+// Without tune, it drafts those that no earlier run has tuned.
+func (b *Backend) planAll(ctx context.Context, convolutions map[cudnn.Convolution]string, tune bool) (plans, error) {
 	var mu sync.Mutex
 	made := plans{}
 	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(max(1, runtime.GOMAXPROCS(0)*3/4)) // cameras need some of the CPU meanwhile
+	if tune {
+		group.SetLimit(cap(b.planners) / 2) // the rest are for drafts, which a caller waits for
+	}
 	for c, node := range convolutions {
 		group.Go(func() error {
+			idle := <-b.planners
+			defer func() { b.planners <- idle }()
 			return b.device.Do(func() error {
-				p, err := b.plan(ctx, c)
+				p, err := idle.plan(ctx, c, tune)
 				if err != nil {
 					return fmt.Errorf("convolution in node %q: %w", node, err)
 				}
@@ -74,26 +95,32 @@ func (b *Backend) planAll(ctx context.Context, convolutions map[cudnn.Convolutio
 	return made, nil
 }
 
-// plan takes the plan from an earlier run, or else the method that won on a problem of about this size,
-// or else times the candidates.
-func (b *Backend) plan(ctx context.Context, c cudnn.Convolution) (*plan, error) {
-	if err := ctx.Err(); err != nil {
+// plan takes the tuned plan of an earlier run if there is one. To tune, it takes the method that won on a problem of
+// about this size, or else times the candidates.
+func (b *planner) plan(ctx context.Context, c cudnn.Convolution, tune bool) (*plan, error) {
+	err := ctx.Err()
+	if err == nil && b.own == nil {
+		b.own, err = b.dnn.NewHandle(b.stream)
+	}
+	if err != nil {
 		return nil, err
 	}
 	planKey, methodKey := fmt.Sprintf("plan %+v", c), fmt.Sprintf("method %+v", sizeClass(c))
 	var saved savedPlan
 	if b.recall(planKey, &saved) {
-		if restored, err := b.handle.RestorePlan(saved.Method.problem(c), []byte(saved.Plan)); err == nil {
+		if restored, err := b.own.RestorePlan(saved.Method.problem(c), []byte(saved.Plan)); err == nil {
 			return &plan{restored, saved.Method}, nil
 		}
 	}
+	if !tune {
+		return b.draft(ctx, c)
+	}
 	var p *plan
 	var known method
-	err := errors.ErrUnsupported
 	if b.recall(methodKey, &known) {
-		p, err = b.newPlan(c, known)
+		p, _ = b.newPlan(c, known) // it may not take this exact shape
 	}
-	if err != nil {
+	if p == nil {
 		if p, err = b.tune(ctx, c); err != nil {
 			return nil, err
 		}
@@ -105,8 +132,8 @@ func (b *Backend) plan(ctx context.Context, c cudnn.Convolution) (*plan, error) 
 	return p, nil
 }
 
-func (b *Backend) newPlan(c cudnn.Convolution, m method) (*plan, error) {
-	made, err := b.handle.NewPlan(m.problem(c), m.Choice)
+func (b *planner) newPlan(c cudnn.Convolution, m method) (*plan, error) {
+	made, err := b.own.NewPlan(m.problem(c), m.Choice)
 	if err != nil {
 		return nil, err
 	}

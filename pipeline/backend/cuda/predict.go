@@ -1,6 +1,8 @@
 package cuda
 
 import (
+	"errors"
+
 	"gantry/pipeline/infer"
 	"gantry/pipeline/internal/layers"
 	gpu "gantry/pipeline/internal/native/cuda"
@@ -67,34 +69,24 @@ func (e *executor) prepareRows(batch []*infer.Request, shape layers.Shape, resul
 	return rows, nil
 }
 
+// stagedRows is where a pass's FP32 tensors lie on the card.
+type stagedRows struct {
+	count   int
+	input   gpu.Address
+	outputs []gpu.Address
+}
+
 func (e *executor) queueRows(l *lane, b *binding, rows []row) error {
-	var planes gpu.Address
-	outputs := make([]gpu.Address, len(e.model.outputs))
-	parts := []part{{&planes, len(rows) * len(rows[0].input)}}
-	for i := range outputs {
-		parts = append(parts, part{&outputs[i], len(rows) * len(rows[0].outputs[i])})
+	staged, err := e.stageRows(l, rows)
+	if err != nil {
+		return err
 	}
-	if err := l.staging.divide(parts...); err != nil {
+	if err := errors.Join(e.queueInput(l, b, staged), e.queueNetwork(l, b, staged)); err != nil {
 		return err
 	}
 	for i, r := range rows {
-		if err := l.stream.Upload(planes.Plus(i*len(r.input)), r.input); err != nil {
-			return err
-		}
-	}
-	k, input := e.kernels, b.locate(e.model.network.Input)
-	if err := gpu.Launch(l.stream, k.fromPlanes, k.fromPlanes.Cover(input.pixels(), len(rows)), planesArguments{input, planes}); err != nil {
-		return err
-	}
-	if err := l.stream.Replay(b.graph); err != nil {
-		return err
-	}
-	for i, address := range outputs {
-		if err := e.queueOutput(l, b, e.model.outputs[i].Name, address, len(rows)); err != nil {
-			return err
-		}
-		for j, r := range rows {
-			if err := l.stream.Download(r.outputs[i], address.Plus(j*len(r.outputs[i]))); err != nil {
+		for j, output := range r.outputs {
+			if err := l.stream.Download(output, staged.outputs[j].Plus(i*len(output))); err != nil {
 				return err
 			}
 		}
@@ -102,12 +94,39 @@ func (e *executor) queueRows(l *lane, b *binding, rows []row) error {
 	return nil
 }
 
-func (e *executor) queueOutput(l *lane, b *binding, name string, to gpu.Address, count int) error {
-	k := e.kernels
+func (e *executor) stageRows(l *lane, rows []row) (*stagedRows, error) {
+	staged := &stagedRows{count: len(rows), outputs: make([]gpu.Address, len(e.model.outputs))}
+	parts := []part{{&staged.input, len(rows) * len(rows[0].input)}}
+	for i, output := range rows[0].outputs {
+		parts = append(parts, part{&staged.outputs[i], len(rows) * len(output)})
+	}
+	if err := l.staging.divide(parts...); err != nil {
+		return nil, err
+	}
+	for i, r := range rows {
+		if err := l.stream.Upload(staged.input.Plus(i*len(r.input)), r.input); err != nil {
+			return nil, err
+		}
+	}
+	return staged, nil
+}
+
+func (e *executor) queueInput(l *lane, b *binding, staged *stagedRows) error {
+	kernel, input := e.kernels.fromPlanes, b.locate(e.model.network.Input)
+	return gpu.Launch(l.stream, kernel, kernel.Cover(input.pixels(), staged.count), planesArguments{input, staged.input})
+}
+
+func (e *executor) queueNetwork(l *lane, b *binding, staged *stagedRows) error {
+	k, err := e.kernels, l.stream.Replay(b.graph)
 	if e.model.head != nil {
 		head := b.head(e.model)
-		return gpu.Launch(l.stream, k.predict, k.predict.Cover(int(head.anchors), count), predictArguments{head, to})
+		return errors.Join(err, gpu.Launch(l.stream, k.predict, k.predict.Cover(int(head.anchors), staged.count),
+			predictArguments{head, staged.outputs[0]}))
 	}
-	features := b.locate(e.model.network.Outputs[name])
-	return gpu.Launch(l.stream, k.toPlanes, k.toPlanes.Cover(features.pixels(), count), planesArguments{features, to})
+	for i, output := range e.model.outputs {
+		features := b.locate(e.model.network.Outputs[output.Name])
+		err = errors.Join(err, gpu.Launch(l.stream, k.toPlanes, k.toPlanes.Cover(features.pixels(), staged.count),
+			planesArguments{features, staged.outputs[i]}))
+	}
+	return err
 }

@@ -2,7 +2,6 @@ package cuda
 
 import (
 	"context"
-	"fmt"
 	"math"
 
 	"gantry/pipeline/internal/layers"
@@ -15,7 +14,10 @@ type program struct {
 	*layers.Layout
 	plans          plans
 	workspaceBytes int
-	lastUsed       int64 // by the shelf's clock, under its lock
+	// These three are the shelf's, under its lock. A draft has plans that tuning may improve.
+	draft    bool
+	uses     int
+	lastUsed int64
 	// bound has an entry for each lane, which only that lane touches.
 	bound [laneCount]binding
 }
@@ -28,7 +30,7 @@ type binding struct {
 	graph            *gpu.Graph
 }
 
-func (e *executor) newProgram(ctx context.Context, shape layers.Shape) (*program, error) {
+func (e *executor) newProgram(ctx context.Context, shape layers.Shape, tune bool) (*program, error) {
 	layout, err := e.model.layout(shape)
 	if err != nil {
 		return nil, err
@@ -40,11 +42,12 @@ func (e *executor) newProgram(ctx context.Context, shape layers.Shape) (*program
 		}
 	}
 	p := &program{Layout: layout}
-	if p.plans, err = e.planAll(ctx, convolutions); err != nil {
+	if p.plans, err = e.planAll(ctx, convolutions, tune); err != nil {
 		return nil, err
 	}
 	for _, plan := range p.plans {
 		p.workspaceBytes = max(p.workspaceBytes, plan.WorkspaceBytes)
+		p.draft = p.draft || plan.method.draft
 	}
 	return p, nil
 }
@@ -88,15 +91,7 @@ func (e *executor) bind(p *program, l *lane) (*binding, error) {
 	}
 	e.recording.Lock()
 	defer e.recording.Unlock()
-	fresh.graph, err = e.capture(1, func() error {
-		for _, layer := range e.model.network.Layers {
-			if err := e.queueLayer(layer, &fresh, p.plans); err != nil {
-				return fmt.Errorf("node %q: %w", layer.Name, err)
-			}
-		}
-		return nil
-	})
-	if err != nil {
+	if fresh.graph, err = e.capture(1, func() error { return e.queueLayers(p, &fresh) }); err != nil {
 		return nil, err
 	}
 	if bound.graph != nil {

@@ -1,10 +1,38 @@
 package cuda
 
 import (
+	"fmt"
+
 	"gantry/pipeline/internal/layers"
 	gpu "gantry/pipeline/internal/native/cuda"
 	"gantry/pipeline/internal/native/cudnn"
 )
+
+// queueLayers puts the network on the backend's stream. In a CUDA graph its independent branches run side by side,
+// which matters when one layer is too small to fill the card.
+func (e *executor) queueLayers(p *program, b *binding) error {
+	network := e.model.network
+	ends := make([][]gpu.Node, len(network.Layers))
+	for i, waitsFor := range p.Dependencies(network) {
+		if p.workspaceBytes > 0 && i > 0 { // all layers share one workspace
+			waitsFor = []int{i - 1}
+		}
+		var after []gpu.Node
+		for _, earlier := range waitsFor {
+			after = append(after, ends[earlier]...)
+		}
+		var err error
+		if ends[i], err = e.stream.Branch(after, func() error { return e.queueLayer(network.Layers[i], b, p.plans) }); err != nil {
+			return fmt.Errorf("node %q: %w", network.Layers[i].Name, err)
+		}
+	}
+	var all []gpu.Node
+	for _, nodes := range ends {
+		all = append(all, nodes...)
+	}
+	_, err := e.stream.Branch(all, func() error { return nil }) // a capture must end with no branch left open
+	return err
+}
 
 // queueLayer puts one layer on the backend's stream.
 func (e *executor) queueLayer(layer *layers.Layer, b *binding, planned plans) error {

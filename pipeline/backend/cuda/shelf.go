@@ -8,26 +8,36 @@ import (
 	"gantry/pipeline/internal/layers"
 )
 
-const maxPrograms = 48 // for each model; a site's cameras need a dozen
+const (
+	maxPrograms      = 48 // for each model; a site's cameras need a dozen
+	usesBeforeTuning = 20
+)
 
-// shelf keeps a model's programs, for batches of 1, 2, 4 and so on in each picture size. Planning one takes seconds
-// the first time, so only the first picture of a size waits: a larger batch runs in parts until its program is ready.
+// order asks for the program of a shape. Without tune, a draft will do.
+type order struct {
+	layers.Shape
+	tune bool
+}
+
+// shelf keeps a model's programs, for batches of 1, 2, 4 and so on in each picture size.
+//
+// Tuning a program takes seconds, so no batch waits for that. The first picture of a size waits for a draft, a larger
+// batch runs in parts until it has one, and a draft that is used often is tuned in the background and then replaced.
 type shelf struct {
-	build func(context.Context, layers.Shape) (*program, error)
+	build func(context.Context, order) (*program, error)
 	// discard closes a program that has been taken off the shelf, once no batch is running it.
 	discard func(*program)
 
 	ctx      context.Context
 	cancel   context.CancelFunc
 	builders sync.WaitGroup
-	turn     chan struct{} // held while planning a new picture size
 
-	mu       sync.Mutex
-	ready    map[layers.Shape]*program
-	pending  map[layers.Shape]*pendingProgram
-	largest  int // batch; falls when a larger one fails
-	widening bool
-	clock    int64
+	mu      sync.Mutex
+	ready   map[layers.Shape]*program
+	pending map[order]*pendingProgram
+	largest int // batch; falls when a larger one fails
+	tuning  int
+	clock   int64
 }
 
 type pendingProgram struct {
@@ -35,24 +45,21 @@ type pendingProgram struct {
 	err  error
 }
 
-func newShelf(largest int, build func(context.Context, layers.Shape) (*program, error), discard func(*program)) *shelf {
-	s := &shelf{
-		build: build, discard: discard, largest: largest, turn: make(chan struct{}, 1),
-		ready: map[layers.Shape]*program{}, pending: map[layers.Shape]*pendingProgram{},
-	}
+func newShelf(largest int, build func(context.Context, order) (*program, error), discard func(*program)) *shelf {
+	s := &shelf{build: build, discard: discard, largest: largest, ready: map[layers.Shape]*program{}, pending: map[order]*pendingProgram{}}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	return s
 }
 
-// await returns once the program for that shape is ready. Planning goes on if the caller gives up.
-func (s *shelf) await(ctx context.Context, shape layers.Shape) error {
+// await returns once the program is ready. Planning goes on if the caller gives up.
+func (s *shelf) await(ctx context.Context, o order) error {
 	s.mu.Lock()
-	if p := s.ready[shape]; p != nil {
+	if p := s.ready[o.Shape]; p != nil && (!o.tune || !p.draft) {
 		s.touch(p)
 		s.mu.Unlock()
 		return nil
 	}
-	pending := s.start(shape)
+	pending := s.start(o)
 	s.mu.Unlock()
 	select {
 	case <-pending.done:
@@ -67,14 +74,19 @@ func (s *shelf) choose(want layers.Shape) *program {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	want.Batch = min(1<<bits.Len(uint(want.Batch-1)), s.largest)
-	if s.ready[want] == nil && !s.widening {
-		s.start(want)
+	if s.ready[want] == nil {
+		s.start(order{Shape: want})
 	}
-	for shape := want; shape.Batch >= 1; shape.Batch /= 2 {
-		if p := s.ready[shape]; p != nil {
-			s.touch(p)
-			return p
+	for ; want.Batch >= 1; want.Batch /= 2 {
+		p := s.ready[want]
+		if p == nil {
+			continue
 		}
+		s.touch(p)
+		if p.uses++; p.draft && p.uses >= usesBeforeTuning && s.tuning == 0 {
+			s.start(order{want, true})
+		}
+		return p
 	}
 	return nil
 }
@@ -91,9 +103,9 @@ func (s *shelf) touch(p *program) {
 	p.lastUsed = s.clock
 }
 
-// start begins to plan a shape, unless that is under way. The caller holds mu.
-func (s *shelf) start(shape layers.Shape) *pendingProgram {
-	if pending := s.pending[shape]; pending != nil {
+// start begins to plan, unless that is under way. The caller holds mu.
+func (s *shelf) start(o order) *pendingProgram {
+	if pending := s.pending[o]; pending != nil {
 		return pending
 	}
 	pending := &pendingProgram{done: make(chan struct{})}
@@ -101,46 +113,49 @@ func (s *shelf) start(shape layers.Shape) *pendingProgram {
 		close(pending.done)
 		return pending
 	}
-	s.pending[shape] = pending
-	s.widening = s.widening || shape.Batch > 1
+	s.pending[o] = pending
+	if o.tune {
+		s.tuning++
+	}
 	s.builders.Go(func() {
 		defer close(pending.done)
-		if shape.Batch == 1 {
-			s.turn <- struct{}{}
-			defer func() { <-s.turn }()
-		}
 		var p *program
-		if p, pending.err = s.build(s.ctx, shape); pending.err != nil && shape.Batch > 1 {
-			s.narrow(shape.Batch)
+		if p, pending.err = s.build(s.ctx, o); pending.err != nil && !o.tune && o.Batch > 1 {
+			s.narrow(o.Batch)
 		}
-		if oldest := s.finish(shape, p); oldest != nil {
-			s.discard(oldest)
+		if displaced := s.finish(o, p); displaced != nil {
+			s.discard(displaced)
 		}
 	})
 	return pending
 }
 
-// finish shelves p unless it is nil, and returns any program that it displaces.
-func (s *shelf) finish(shape layers.Shape, p *program) (oldest *program) {
+// finish shelves p, which is nil after a failure, and returns any program that there is no more use for.
+func (s *shelf) finish(o order, p *program) (displaced *program) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	delete(s.pending, shape)
-	s.widening = s.widening && shape.Batch == 1
-	if p == nil {
-		return nil
-	}
-	s.ready[shape] = p
-	s.touch(p)
-	if len(s.ready) <= maxPrograms {
-		return nil
-	}
-	for _, other := range s.ready {
-		if oldest == nil || other.lastUsed < oldest.lastUsed {
-			oldest = other
+	delete(s.pending, o)
+	displaced = s.ready[o.Shape]
+	if o.tune {
+		s.tuning--
+		if displaced != nil {
+			displaced.draft = false // if tuning failed, it is not tried again
 		}
 	}
-	delete(s.ready, oldest.Shape)
-	return oldest
+	if p == nil || displaced != nil && !o.tune {
+		return p
+	}
+	s.ready[o.Shape] = p
+	s.touch(p)
+	if len(s.ready) > maxPrograms {
+		for _, other := range s.ready {
+			if displaced == nil || other.lastUsed < displaced.lastUsed {
+				displaced = other
+			}
+		}
+		delete(s.ready, displaced.Shape)
+	}
+	return displaced
 }
 
 func (s *shelf) close() {

@@ -1,6 +1,7 @@
 package cuda
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,33 +15,31 @@ import (
 
 const (
 	candidatesListed  = 32
-	candidatesTimed   = 6 // of each kind
+	candidatesTimed   = 5 // of each kind
 	runsPerTiming     = 4
 	timings           = 3
 	maxWorkspaceBytes = 128 << 20
 	filler            = 0x2e66 // 0.1 in FP16, and as half of an FP32 small but not zero, which can run faster than real data
 )
 
+// draft returns the first plan that cuDNN suggests.
+func (b *planner) draft(ctx context.Context, c cudnn.Convolution) (*plan, error) {
+	contenders, err := b.contenders(ctx, c, true)
+	if err != nil {
+		return nil, err
+	}
+	return contenders[0], nil
+}
+
 // tune returns the fastest plan for the convolution on this card.
-func (b *Backend) tune(ctx context.Context, c cudnn.Convolution) (*plan, error) {
-	var contenders []*plan
-	var reasons error
-	enter := func(fused, fallback bool) {
-		entered, err := b.contenders(ctx, c, fused, fallback)
-		contenders, reasons = append(contenders, entered...), errors.Join(reasons, err)
-	}
-	if b.half() {
-		enter(true, false)
-	}
-	if len(contenders) == 0 || b.compute < ampere { // a GTX 16-series card has no tensor cores for the fused kernels
-		enter(false, false)
-	}
-	if len(contenders) == 0 {
-		enter(false, true)
+func (b *planner) tune(ctx context.Context, c cudnn.Convolution) (*plan, error) {
+	contenders, err := b.contenders(ctx, c, false)
+	if err != nil {
+		return nil, err
 	}
 	var best *plan
-	if len(contenders) > 0 && ctx.Err() == nil {
-		best, reasons = b.race(c, contenders)
+	if err = ctx.Err(); err == nil { // else the field may be incomplete
+		best, err = b.race(c, contenders)
 	}
 	for _, p := range contenders {
 		if p != best {
@@ -48,23 +47,45 @@ func (b *Backend) tune(ctx context.Context, c cudnn.Convolution) (*plan, error) 
 		}
 	}
 	if best == nil {
-		return nil, errors.Join(ctx.Err(), fmt.Errorf("cuDNN %d cannot run it on %s: %w", b.dnn.Version, b.device.Name, reasons))
+		return nil, err
 	}
 	return best, nil
 }
 
-// contenders plans cuDNN's first few suggestions of one kind. The error is the last refusal.
-func (b *Backend) contenders(ctx context.Context, c cudnn.Convolution, fused, fallback bool) ([]*plan, error) {
-	candidates, err := b.handle.Candidates(method{Fused: fused}.problem(c), candidatesListed)
+// contenders returns at least one plan: fused ones if there are any, else plain ones, else cuDNN's fallbacks.
+func (b *planner) contenders(ctx context.Context, c cudnn.Convolution, draft bool) (entered []*plan, reasons error) {
+	enter := func(fused, fallback bool) {
+		more, err := b.suggested(ctx, c, method{Fused: fused, draft: draft}, fallback)
+		entered, reasons = append(entered, more...), errors.Join(reasons, err)
+	}
+	if b.half() {
+		enter(true, false)
+	}
+	if len(entered) == 0 || !draft && b.compute < ampere { // a GTX 16-series card has no tensor cores for the fused kernels
+		enter(false, false)
+	}
+	if len(entered) == 0 {
+		enter(false, true)
+	}
+	if len(entered) == 0 {
+		return nil, cmp.Or(ctx.Err(), fmt.Errorf("cuDNN %d cannot run it on %s: %w", b.dnn.Version, b.device.Name, reasons))
+	}
+	return entered, nil
+}
+
+// suggested plans cuDNN's first few suggestions for a kind of method. The error is the last refusal.
+func (b *planner) suggested(ctx context.Context, c cudnn.Convolution, kind method, fallback bool) ([]*plan, error) {
+	candidates, err := b.own.Candidates(kind.problem(c), candidatesListed)
 	candidates = slices.DeleteFunc(candidates, func(k cudnn.Candidate) bool {
 		return k.Fallback != fallback || !b.half() && (k.TensorCores || k.Compiled)
 	})
 	var entered []*plan
 	for _, candidate := range candidates {
-		if len(entered) == candidatesTimed || ctx.Err() != nil {
+		if len(entered) == candidatesTimed || kind.draft && len(entered) == 1 || ctx.Err() != nil {
 			break
 		}
-		switch p, refusal := b.newPlan(c, method{candidate.Choice, fused}); {
+		kind.Choice = candidate.Choice
+		switch p, refusal := b.newPlan(c, kind); {
 		case refusal != nil:
 			err = refusal
 		case p.WorkspaceBytes > maxWorkspaceBytes:

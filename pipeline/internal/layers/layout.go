@@ -7,7 +7,12 @@ import (
 	"slices"
 )
 
-const bufferAlignment = 256 // elements
+const (
+	bufferAlignment = 256 // elements
+	// Up to this batch, maps do not share memory, which would make independent layers wait for each other.
+	// A larger one fills the card with each layer anyway.
+	largestUnshared = 2
+)
 
 // Shape is the size of a batch of input pictures.
 type Shape struct{ Batch, Height, Width int }
@@ -68,6 +73,11 @@ func (n *Network) Layout(shape Shape) (*Layout, error) {
 	}
 	for _, output := range n.Outputs {
 		l.touch(output, math.MaxInt)
+	}
+	if shape.Batch <= largestUnshared {
+		for _, p := range l.places {
+			p.dies = math.MaxInt
+		}
 	}
 	l.pack(inOrder)
 	return l, nil

@@ -1,5 +1,33 @@
 // Turns a YOLOv8 head's feature maps into boxes and scores. See graph.Head.
 
+constexpr int USUAL_BINS = 16;
+
+// mean is that of the bin numbers, weighted by the softmax of the logits.
+__device__ __forceinline__ float mean(const Element* logits, int bins) {
+  float largest = MINUS_INFINITY, total = 0, moment = 0;
+#pragma unroll USUAL_BINS
+  for (int i = 0; i < bins; i++) largest = fmaxf(largest, widen(logits[i]));
+#pragma unroll USUAL_BINS
+  for (int i = 0; i < bins; i++) {
+    float weight = __expf(widen(logits[i]) - largest);
+    total += weight;
+    moment += weight * i;
+  }
+  return moment / total;
+}
+
+// usualMean is mean with whole granules loaded at once.
+__device__ inline float usualMean(const Element* logits) {
+  Element loaded[USUAL_BINS];
+#pragma unroll
+  for (int first = 0; first < USUAL_BINS; first += GRANULE) {
+    Granule g = load(logits + first);
+#pragma unroll
+    for (int i = 0; i < GRANULE; i++) loaded[first + i] = g.channel[i];
+  }
+  return mean(loaded, USUAL_BINS);
+}
+
 struct Level {
   Map box, classes;
   int firstAnchor, stride;
@@ -17,21 +45,12 @@ struct Head {
     return level;
   }
 
-  // edge is the anchor's x1, y1, x2 or y2, for side 0 to 3: the mean of a softmax over distances in cells.
+  // edge is the anchor's x1, y1, x2 or y2, for side 0 to 3. The network gives distances in cells.
   __device__ float edge(int anchor, int side) const {
     Level level = levelOf(anchor);
     int cell = anchor - level.firstAnchor;
     const Element* logits = level.box.at(cell) + side * bins;
-    float largest = MINUS_INFINITY, total = 0, moment = 0;
-#pragma unroll 16
-    for (int i = 0; i < bins; i++) largest = fmaxf(largest, widen(logits[i]));
-#pragma unroll 16
-    for (int i = 0; i < bins; i++) {
-      float weight = __expf(widen(logits[i]) - largest);
-      total += weight;
-      moment += weight * i;
-    }
-    float distance = bins == 1 ? largest : moment / total;
+    float distance = bins == USUAL_BINS ? usualMean(logits) : bins == 1 ? widen(*logits) : mean(logits, bins);
     float centre = (side % 2 ? cell / level.box.width : cell % level.box.width) + .5f;
     return (side < 2 ? centre - distance : centre + distance) * level.stride;
   }
@@ -55,5 +74,10 @@ extern "C" __global__ void predict(PredictArguments a) {
     column[(axis + 2) * anchors] = high - low;
   }
   const Element* logits = level.classes.at(anchor - level.firstAnchor);
-  for (int c = 0; c < level.classes.channels; c++) column[(4 + c) * anchors] = sigmoid(widen(logits[c]));
+  for (int first = 0; first < level.classes.channels; first += GRANULE) {
+    Granule g = load(logits + first);
+#pragma unroll
+    for (int i = 0; i < GRANULE; i++)
+      if (first + i < level.classes.channels) column[(4 + first + i) * anchors] = sigmoid(widen(g.channel[i]));
+  }
 }

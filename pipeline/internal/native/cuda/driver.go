@@ -39,19 +39,21 @@ type driver struct {
 	memcpyDtoHAsync func(to unsafe.Pointer, from Address, size uint64, stream uintptr) status
 	memsetD16Async  func(to Address, value uint16, count uint64, stream uintptr) status
 
-	streamCreate       func(stream *uintptr, flags uint32) status
-	streamDestroy      func(stream uintptr) status
-	streamBeginCapture func(stream uintptr, mode int32) status
-	streamEndCapture   func(stream uintptr, graph *uintptr) status
-	eventCreate        func(event *uintptr, flags uint32) status
-	eventDestroy       func(event uintptr) status
-	eventRecord        func(event, stream uintptr) status
-	eventSynchronize   func(event uintptr) status
-	eventElapsedTime   func(milliseconds *float32, start, end uintptr) status
-	graphInstantiate   func(executable *uintptr, graph uintptr, flags uint64) status
-	graphDestroy       func(graph uintptr) status
-	graphExecDestroy   func(executable uintptr) status
-	graphLaunch        func(executable, stream uintptr) status
+	streamCreate         func(stream *uintptr, flags uint32) status
+	streamDestroy        func(stream uintptr) status
+	streamBeginCapture   func(stream uintptr, mode int32) status
+	streamEndCapture     func(stream uintptr, graph *uintptr) status
+	streamCaptureInfo    func(stream uintptr, state *int32, id *uint64, graph *uintptr, nodes **Node, count *uint64) status
+	streamSetCaptureEnds func(stream uintptr, nodes *Node, count uint64, flags uint32) status
+	eventCreate          func(event *uintptr, flags uint32) status
+	eventDestroy         func(event uintptr) status
+	eventRecord          func(event, stream uintptr) status
+	eventSynchronize     func(event uintptr) status
+	eventElapsedTime     func(milliseconds *float32, start, end uintptr) status
+	graphInstantiate     func(executable *uintptr, graph uintptr, flags uint64) status
+	graphDestroy         func(graph uintptr) status
+	graphExecDestroy     func(executable uintptr) status
+	graphLaunch          func(executable, stream uintptr) status
 
 	moduleLoadData    func(module *uintptr, image *byte) status
 	moduleUnload      func(module uintptr) status
@@ -80,6 +82,7 @@ func openDriver() (*driver, error) {
 		"cuStreamBeginCapture_v2": &d.streamBeginCapture,
 		"cuStreamEndCapture":      &d.streamEndCapture, "cuEventCreate": &d.eventCreate, "cuEventDestroy_v2": &d.eventDestroy,
 		"cuEventRecord": &d.eventRecord, "cuEventSynchronize": &d.eventSynchronize, "cuEventElapsedTime": &d.eventElapsedTime,
+		"cuStreamGetCaptureInfo_v2": &d.streamCaptureInfo, "cuStreamUpdateCaptureDependencies": &d.streamSetCaptureEnds,
 		"cuGraphInstantiateWithFlags": &d.graphInstantiate, "cuGraphDestroy": &d.graphDestroy,
 		"cuGraphExecDestroy": &d.graphExecDestroy, "cuGraphLaunch": &d.graphLaunch,
 

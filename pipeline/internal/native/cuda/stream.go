@@ -7,9 +7,8 @@ import (
 )
 
 const (
-	streamNonBlocking  = 1 // not ordered against the default stream
-	eventBlockingSync  = 1 // a waiting thread sleeps instead of spinning
-	captureThreadLocal = 1 // other threads may allocate during a capture
+	streamNonBlocking = 1 // not ordered against the default stream
+	eventBlockingSync = 1 // a waiting thread sleeps instead of spinning
 )
 
 // Stream is an ordered queue of work. Its methods return once the work is queued, except Wait and Time.
@@ -78,37 +77,3 @@ func (s *Stream) Time(queue func() error) (time.Duration, error) {
 	err := s.api.check("read timing", s.api.eventElapsedTime(&milliseconds, s.start, s.end))
 	return time.Duration(float64(milliseconds) * float64(time.Millisecond)), err
 }
-
-// Graph is recorded work that one call replays.
-type Graph struct {
-	api    *driver
-	handle uintptr
-}
-
-// Capture records what queue puts on the stream, without running it.
-func (s *Stream) Capture(queue func() error) (*Graph, error) {
-	if err := s.api.check("begin a CUDA graph", s.api.streamBeginCapture(s.handle, captureThreadLocal)); err != nil {
-		return nil, err
-	}
-	var recording uintptr
-	err := errors.Join(queue(), s.api.check("end a CUDA graph", s.api.streamEndCapture(s.handle, &recording)))
-	if recording != 0 {
-		defer s.api.graphDestroy(recording)
-	}
-	if err != nil {
-		return nil, err
-	}
-	g := &Graph{api: s.api}
-	if err := s.api.check("instantiate a CUDA graph", s.api.graphInstantiate(&g.handle, recording, 0)); err != nil {
-		return nil, err
-	}
-	return g, nil
-}
-
-// Replay queues the graph's work.
-func (s *Stream) Replay(g *Graph) error {
-	return s.api.check("launch a CUDA graph", s.api.graphLaunch(g.handle, s.handle))
-}
-
-// Close destroys the graph once any replay is done.
-func (g *Graph) Close() { g.api.graphExecDestroy(g.handle) }

@@ -14,6 +14,9 @@ type Convolution struct {
 	Bias, SiLU bool
 	// ResidualPitch is the Pitch of a tensor added at the end, or 0 for none.
 	ResidualPitch int
+	// AnyShape asks for a fused kernel that other shapes share. It is planned in 1 ms instead of 40,
+	// and takes about 1.6 times as long to run.
+	AnyShape bool
 }
 
 // Map is the shape of one picture's feature map. Pitch is the elements from one pixel to the next,
@@ -73,7 +76,11 @@ func (c Convolution) graph(s *scope, h *Handle) uintptr {
 		result = resultOf(i + 1)
 		operations = append(operations, s.build(pointwiseOperation, append(attributes, link(pointwiseOutput, result))...))
 	}
-	return s.build(graphDescriptor, link(graphOperations, operations...), set(graphHandle, handleValue, h.handle))
+	attributes := []attribute{link(graphOperations, operations...), set(graphHandle, handleValue, h.handle)}
+	if h.lib.sharesKernels(c) {
+		attributes = append(attributes, set(graphDynamicShape, boolValue, true))
+	}
+	return s.build(graphDescriptor, attributes...)
 }
 
 func (c Convolution) forward(s *scope, stored int32, result uintptr) uintptr {

@@ -4,6 +4,7 @@ package cudnn
 
 import (
 	"fmt"
+	"sync"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -20,6 +21,8 @@ type Library struct {
 	Version int
 	// CUDAMajor is the CUDA release that it was built for, whose NVRTC it needs.
 	CUDAMajor int
+
+	kernels sync.Map // kernelKey to *sharedKernel
 
 	errorString func(code status) string
 	lastError   func(text *byte, size uint64)

@@ -23,6 +23,7 @@ const (
 	graphDescriptor       descriptorKind = 15
 	operandsDescriptor    descriptorKind = 16
 	tensorDescriptor      descriptorKind = 17
+	kernelCacheDescriptor descriptorKind = 34
 )
 
 type valueKind int32
@@ -63,7 +64,8 @@ const (
 
 	pointwiseFunction, pointwiseInput, pointwiseSecond, pointwiseOutput attributeName = 750, 751, 752, 753
 
-	graphHandle, graphOperations attributeName = 800, 801
+	graphHandle, graphOperations, graphDynamicShape attributeName = 800, 801, 803
+	planKernelCache, kernelCacheGraph               attributeName = 406, 2400
 
 	tensorAlignment, tensorType, tensorSizes, tensorStrides attributeName = 900, 901, 902, 903
 	tensorID, tensorVirtual                                 attributeName = 906, 907

@@ -86,7 +86,15 @@ func (h *Handle) NewPlan(c Convolution, choice Choice) (*Plan, error) {
 		knobs = append(knobs, s.build(knobDescriptor, set(knobType, knobTypeValue, int32(knob[0])), set(knobValue, int64Value, knob[1])))
 	}
 	config := s.build(configDescriptor, link(configEngine, engine), link(configKnobs, knobs...))
-	p.descriptor = s.build(planDescriptor, set(planHandle, handleValue, h.handle), link(planConfig, config))
+	attributes := []attribute{set(planHandle, handleValue, h.handle), link(planConfig, config)}
+	if h.lib.sharesKernels(c) {
+		kernel := h.lockKernel(c, choice)
+		defer kernel.Unlock()
+		if kernel.scope.err == nil {
+			attributes = append(attributes, link(planKernelCache, kernel.descriptor))
+		}
+	}
+	p.descriptor = s.build(planDescriptor, attributes...)
 	return p.finish()
 }
 

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 
 	"github.com/ebitengine/purego"
 
@@ -35,6 +36,8 @@ func Open(name string, companions ...string) (*Library, error) {
 }
 
 func openIn(dir, name string, companions []string) (*Library, error) {
+	runtime.LockOSThread() // the reason for a failure is kept per thread
+	defer runtime.UnlockOSThread()
 	for _, pattern := range companions {
 		paths, _ := filepath.Glob(filepath.Join(dir, pattern))
 		for _, path := range paths {
