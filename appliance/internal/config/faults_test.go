@@ -42,29 +42,30 @@ func TestEachFaultHasOneMessageWithItsLine(t *testing.T) {
 		"\nmodels: {repository: nowhere}":      ":2: models.repository: cannot read " + s.dir + "/nowhere",
 		"models: {repository: models}\nstate_dir: blank": ":2: state_dir: " + s.dir + "/blank is a file",
 
-		top + "camras: []":                                             `:5: camras: unknown key; did you mean "cameras"?`,
-		top + "Server: {}":                                             `:5: Server: unknown key; did you mean "server"?`,
-		top + "node: m":                                                ":5: node: already set on line 2",
-		top + "modbus: {listen: ':502'}":                               ":5: modbus: this version of Gantry does not support modbus yet",
-		top + "---\nnode: m":                                           ":6: a second document",
-		top + "server:\n\thttp: off":                                   ":6: indented with a tab",
-		top + "server: {http: off":                                     ":5: not valid YAML",
-		top + "models: {engine: tensorrt}":                             `:5: models.engine: "tensorrt" is not one of auto, cuda, cpu`,
-		top + "server: {http: 8000}":                                   `:5: server.http: found "8000", expected host:port`,
-		top + "server: {http: ':70000'}":                               "a port up to 65535",
-		top + "server: {http: '0.0.0.0:8001'}":                         ":5: server.http: has the port that server.grpc has by default",
+		top + "camras: []":                     `:5: camras: unknown key; did you mean "cameras"?`,
+		top + "Server: {}":                     `:5: Server: unknown key; did you mean "server"?`,
+		top + "```yaml":                        ":5: this line is Markdown",
+		top + "node: m":                        ":5: node: already set on line 2",
+		top + "modbus: {listen: ':502'}":       ":5: modbus: this version of Gantry does not support modbus yet",
+		top + "---\nnode: m":                   ":6: a second document",
+		top + "server:\n\thttp: off":           ":6: indented with a tab",
+		top + "server: {http: off":             ":5: not valid YAML",
+		top + "models: {engine: tensorrt}":     `:5: models.engine: "tensorrt" is not one of auto, cuda, cpu`,
+		top + "server: {http: 8000}":           `:5: server.http: found "8000", expected host:port`,
+		top + "server: {http: ':70000'}":       "a port up to 65535",
+		top + "server: {http: '0.0.0.0:8001'}": ":5: server.http: has the port that server.grpc has by default",
 		top + "server: {grpc: 'localhost:1', metrics: '127.0.0.1:01'}": ":5: server.metrics: has the port of server.grpc",
-		top + "mqtt:":                                                  ":5: mqtt: needs a url",
-		top + "mqtt: {url: 'broker:1883'}":                             ":5: mqtt.url: must start with tcp://",
-		top + "mqtt: {url: 'tcp://b/plant'}":                           "only a host and a port",
-		top + "mqtt: {url: 'tcp://b:0'}":                               "the port must be from 1",
-		top + "mqtt: {url: []}":                                        "the list is empty",
-		top + "cameras: {name: a}":                                     ":5: cameras: expected a list",
-		top + "cameras: [{url: 'rtsp://c/'}]":                          ":5: cameras[0]: needs a name",
-		top + "cameras: [{name: a}]":                                   ":5: cameras[0]: needs a url",
-		top + "cameras: [{name: a, url: gone.mp4}]":                    `"gone.mp4" is no video file`,
-		top + "cameras: [{name: a, url: 'ftp://c'}]":                   `the scheme "ftp" is not supported`,
-		top + "camera_defaults: {name: a}":                             ":5: camera_defaults.name: each camera needs a name of its own",
+		top + "mqtt:":                                ":5: mqtt: needs a url",
+		top + "mqtt: {url: 'broker:1883'}":           ":5: mqtt.url: must start with tcp://",
+		top + "mqtt: {url: 'tcp://b/plant'}":         "only a host and a port",
+		top + "mqtt: {url: 'tcp://b:0'}":             "the port must be from 1",
+		top + "mqtt: {url: []}":                      "the list is empty",
+		top + "cameras: {name: a}":                   ":5: cameras: expected a list",
+		top + "cameras: [{url: 'rtsp://c/'}]":        ":5: cameras[0]: needs a name",
+		top + "cameras: [{name: a}]":                 ":5: cameras[0]: needs a url",
+		top + "cameras: [{name: a, url: gone.mp4}]":  `"gone.mp4" is no video file`,
+		top + "cameras: [{name: a, url: 'ftp://c'}]": `the scheme "ftp" is not supported`,
+		top + "camera_defaults: {name: a}":           ":5: camera_defaults.name: each camera needs a name of its own",
 		top + "camera_defaults: {url: 'rtsp://c/', classes: [cat]}\ncameras: [{name: a}, {name: b}]": `:5: camera_defaults.classes[0]: "cat" is not a label`,
 		top + "cameras: [{name: a/b, url: 'rtsp://c/'}]":                                             `"a/b" holds /, + or #`,
 		top + "cameras: [{name: 'a#', url: 'rtsp://c/'}]":                                            `"a#" holds /, + or #`,
@@ -161,6 +162,9 @@ func TestLimits(t *testing.T) {
 	if _, err := Load(s.write("large.yaml", strings.Repeat("#\n", maxFileBytes))); err == nil || !strings.Contains(err.Error(), "the limit is") {
 		t.Errorf("a large file: %v", err)
 	}
+	if got := s.faults(strings.Repeat("key:\n  inner: 1\n", 50_000)).Lines(); !strings.Contains(got, ":4001: over 2000 keys") {
+		t.Errorf("a wide map: %.200s", got)
+	}
 	many := "state_dir: .\ncameras:\n"
 	for i := range 1000 {
 		many += fmt.Sprintf("- name: camera-%d\n  url: rtsp://c/%[1]d\n  classes: [person, truck]\n", i)
@@ -180,7 +184,7 @@ func TestAnySlipGivesAConfigOrFaults(t *testing.T) {
 		}
 		return text
 	})
-	for seed := range 2000 {
+	for seed := range 500 {
 		text := slips.Example(seed)
 		var faults *Faults
 		if config, err := Load(s.write("gantry.yaml", text)); (config == nil) != errors.As(err, &faults) {

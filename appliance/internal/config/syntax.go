@@ -2,6 +2,7 @@ package config
 
 import (
 	"errors"
+	"fmt"
 	"regexp"
 	"strings"
 	"unicode"
@@ -17,6 +18,8 @@ const (
 	maxDepth = 32
 	// maxBlockColumn bounds the nesting of "- - - -", which needs no brackets.
 	maxBlockColumn = 8 * maxDepth
+	// maxKeys allows a confidence for each of a large model's labels.
+	maxKeys = 2000
 
 	quoteAdvice = "put a value that starts with a symbol, or holds ': ' or ' #', in single quotes"
 )
@@ -34,7 +37,7 @@ func (r *reader) parse(text string) *value {
 		return nil
 	}
 	tokens := lexer.Tokenize(text)
-	if !r.checkNesting(tokens) {
+	if !r.checkNesting(tokens) || !r.checkWidth(tokens) {
 		return nil
 	}
 	file, err := parser.Parse(tokens, 0, parser.AllowDuplicateMapKey())
@@ -75,6 +78,8 @@ func (r *reader) tidy(text string) string {
 		case strings.ContainsFunc(line, func(c rune) bool { return c < ' ' && c != '\t' }):
 			r.faults.add(i+1, "", "this is not plain text; save the file as UTF-8 from a text editor")
 			return ""
+		case strings.HasPrefix(content, "```"):
+			r.faults.add(i+1, "", "this line is Markdown, copied along with the settings; remove it")
 		case strings.HasPrefix(content, "#"):
 			line = ""
 		case strings.Contains(line[:len(line)-len(content)], "\t"):
@@ -106,6 +111,34 @@ func (r *reader) checkNesting(tokens token.Tokens) bool {
 		block := depth == 0 && (t.Type == token.SequenceEntryType || t.Type == token.MappingKeyType)
 		if depth > maxDepth || block && t.Position.Column > maxBlockColumn {
 			r.faults.add(t.Position.Line, "", tooDeep)
+			return false
+		}
+	}
+	return true
+}
+
+// checkWidth runs before the parser, whose time grows with the square of the keys in one map.
+func (r *reader) checkWidth(tokens token.Tokens) bool {
+	type level struct{ column, keys int }
+	var open []level
+	line := 0
+	for _, t := range tokens {
+		if t.Position.Line == line || t.Type == token.CommentType {
+			continue
+		}
+		line = t.Position.Line
+		for len(open) > 0 && open[len(open)-1].column > t.Position.Column {
+			open = open[:len(open)-1]
+		}
+		if len(open) == 0 || open[len(open)-1].column < t.Position.Column {
+			open = append(open, level{column: t.Position.Column})
+		}
+		if t.Type == token.SequenceEntryType || t.Type == token.MappingStartType {
+			continue
+		}
+		current := &open[len(open)-1]
+		if current.keys++; current.keys > maxKeys {
+			r.faults.add(line, "", fmt.Sprintf("over %d keys in one map; is this the right file?", maxKeys))
 			return false
 		}
 	}
