@@ -27,7 +27,7 @@ func TestNewCameraRefusesBadSettings(t *testing.T) {
 		`"traffic_light"; did you mean "traffic light"?`: {Classes: []string{"traffic_light"}},
 		`"phone"; did you mean "cell phone"?`:            {Classes: []string{"phone"}},
 		`"caz"; did you mean "car" or "cat"?`:            {Classes: []string{"caz"}},
-		`"forklift"; it has person, car, truck`:          {Classes: []string{"persn", "forklift"}},
+		`"forklift"; the labels are person, car, truck`:  {Classes: []string{"persn", "forklift"}},
 		`confidence: the model has no label "cars"`:      {LabelConfidence: map[string]float32{"cars": 0.5}},
 		"confidence of car is 50":                        {LabelConfidence: map[string]float32{"car": 50}},
 		"confidence is -1":                               {Confidence: -1},

@@ -6,17 +6,13 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
+	"gantry/internal/spelling"
 	"gantry/pipeline/vision"
 )
 
-const (
-	// defaultConfidence is for the labels that a map of confidences leaves out.
-	defaultConfidence = 0.25
-	maxSuggestions    = 3
-	maxLabelsListed   = 12
-)
+// defaultConfidence is for the labels that a map of confidences leaves out.
+const defaultConfidence = 0.25
 
 // labelFilter holds the labels that a camera reports, and the score that each must exceed.
 type labelFilter map[string]float32
@@ -74,52 +70,5 @@ func checkLabel(key, label string, known []string) error {
 	if slices.Contains(known, label) {
 		return nil
 	}
-	fault := fmt.Sprintf("%s: the model has no label %q", key, label)
-	if near := nearLabels(label, known); len(near) > 0 {
-		return fmt.Errorf(`%s; did you mean "%s"?`, fault, strings.Join(near, `" or "`))
-	}
-	if len(known) > maxLabelsListed {
-		return fmt.Errorf("%s; its labels.txt has %s and %d more",
-			fault, strings.Join(known[:maxLabelsListed], ", "), len(known)-maxLabelsListed)
-	}
-	return fmt.Errorf("%s; it has %s", fault, strings.Join(known, ", "))
-}
-
-// nearLabels returns the labels that are a few slips away, or that hold or are held by this one, nearest first.
-func nearLabels(label string, known []string) []string {
-	fold := func(s string) string { return strings.ToLower(strings.TrimSpace(strings.ReplaceAll(s, "_", " "))) }
-	typed := fold(label)
-	distances := map[string]int{}
-	for _, candidate := range known {
-		folded := fold(candidate)
-		distance := editDistance([]rune(typed), []rune(folded))
-		part := min(len(typed), len(folded)) >= 3 && (strings.Contains(folded, typed) || strings.Contains(typed, folded))
-		if part || distance <= max(1, (len(typed)+1)/3) {
-			distances[candidate] = distance
-		}
-	}
-	near := slices.SortedFunc(maps.Keys(distances), func(a, b string) int {
-		return cmp.Or(cmp.Compare(distances[a], distances[b]), cmp.Compare(a, b))
-	})
-	return near[:min(len(near), maxSuggestions)]
-}
-
-// editDistance counts the insertions, deletions and replacements that turn a into b.
-func editDistance(a, b []rune) int {
-	row := make([]int, len(b)+1)
-	for j := range row {
-		row[j] = j
-	}
-	for i := range a {
-		diagonal := row[0]
-		row[0] = i + 1
-		for j := range b {
-			replace := diagonal
-			if a[i] != b[j] {
-				replace++
-			}
-			diagonal, row[j+1] = row[j+1], min(replace, row[j]+1, row[j+1]+1)
-		}
-	}
-	return row[len(b)]
+	return fmt.Errorf("%s: the model has no label %q; %s", key, label, spelling.Advice(label, known, "labels"))
 }

@@ -16,7 +16,7 @@ const (
 
 // Advice names the known words nearest to an unknown one. If none is near it lists them, as "the KINDS are ...".
 func Advice(word string, known []string, kinds string) string {
-	switch near := Near(word, known); {
+	switch near := nearest(word, known); {
 	case len(near) > 0:
 		return fmt.Sprintf(`did you mean "%s"?`, strings.Join(near, `" or "`))
 	case len(known) == 0:
@@ -27,8 +27,8 @@ func Advice(word string, known []string, kinds string) string {
 	return fmt.Sprintf("the %s are %s", kinds, strings.Join(known, ", "))
 }
 
-// Near returns the known words that are a few slips away, or that hold or are held by this one, nearest first.
-func Near(word string, known []string) []string {
+// nearest returns the known words that are a few slips away, or that hold or are held by this one, nearest first.
+func nearest(word string, known []string) []string {
 	fold := func(s string) string { return strings.ToLower(strings.TrimSpace(strings.ReplaceAll(s, "_", " "))) }
 	typed := fold(word)
 	distances := map[string]int{}
