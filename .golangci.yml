@@ -6,6 +6,7 @@ linters:
     generated: strict
     presets: [std-error-handling]
   settings:
+    misspell: {ignore-rules: [mosquitto]}
     nolintlint: {require-explanation: true, require-specific: true}
 formatters:
   enable: [gofmt]

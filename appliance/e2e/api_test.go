@@ -26,8 +26,9 @@ import (
 
 func TestTritonClientGetsTheBoxesThatDetectPrints(t *testing.T) {
 	model := testenv.Data(t, "models/yolov8s.pt")
-	// A large turned photo takes the reduced decoding and the orientation too.
-	pictures := append(must(filepath.Glob(testenv.Data(t, "coco/images") + "/*.jpg"))(t)[:2], testenv.Data(t, "jpeg/orientation/Portrait_6.jpg"))
+	coco := must(filepath.Glob(testenv.Data(t, "coco/images") + "/*.jpg"))(t)
+	// The last is large, and stored on its side.
+	pictures := []string{coco[0], coco[1], testenv.Data(t, "jpeg/orientation/Portrait_6.jpg")}
 	python := testenv.Python(t)
 	printed := slices.Collect(strings.Lines(succeed(t, append([]string{"detect", "--json", "--engine", engine, "--model", model}, pictures...)...)))
 

@@ -100,11 +100,11 @@ type camera struct {
 }
 
 // startCamera plays the video as an "rtsp" camera with a Digest login, or an "http" one with a Basic login.
-func startCamera(t *testing.T, kind, video string, args ...string) *camera {
+func startCamera(t *testing.T, kind, video string) *camera {
 	t.Helper()
 	other := map[string][]string{"rtsp": {"--http", "off", "--auth", "digest"}, "http": {"--rtsp", "off", "--auth", "basic"}}[kind]
-	args = append(args, "--"+kind, testbroker.FreeAddress(t), "--username", "viewer", "--password", password)
-	c := &camera{args: append(append([]string{"simulate", video}, args...), other...)}
+	args := []string{"simulate", video, "--" + kind, testbroker.FreeAddress(t), "--username", "viewer", "--password", password}
+	c := &camera{args: append(args, other...)}
 	c.restart(t)
 	return c
 }

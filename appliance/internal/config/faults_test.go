@@ -83,7 +83,7 @@ func TestEachFaultHasOneMessageWithItsLine(t *testing.T) {
 
 		inCamera + "zones: []":                                 ":5: cameras[0].zones: this version of Gantry does not support zones yet",
 		inCamera + "lines: []":                                 "does not support lines yet",
-		inCamera + "confidance: 0.5":                           `:5: cameras[0].confidance: unknown key; did you mean "confidence"?`,
+		inCamera + "confdence: 0.5":                            `:5: cameras[0].confdence: unknown key; did you mean "confidence"?`,
 		inCamera + "\n- {name: a, url: 'rtsp://d/'}":           `:6: cameras[1].name: the camera on line 3 is called "a" too`,
 		inCamera + "confidence: 25":                            "such as 0.25 for 25%",
 		inCamera + "confidence: 0,5":                           "write decimals with a point",

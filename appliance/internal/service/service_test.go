@@ -200,7 +200,7 @@ func TestAHungEngineIsPublishedAndEndsTheRun(t *testing.T) {
 	r := newRig(t, "dock")
 	r.hangLimit = time.Second
 	release := make(chan struct{})
-	r.engines.beforeBatch.Store(new(func() error { <-release; return nil }))
+	r.engines.beforeBatch.Store(new(func() error { <-release; return context.Canceled }))
 	ended := r.start(t.Context())
 	r.client.Await("box/status", has("online", true))
 	r.expectFailure(t, ended, "has hung")
