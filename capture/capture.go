@@ -14,6 +14,7 @@ type Codec string
 const (
 	JPEG Codec = "jpeg"
 	H264 Codec = "h264"
+	H265 Codec = "h265"
 )
 
 // Packet is one compressed picture.

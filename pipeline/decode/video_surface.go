@@ -11,14 +11,6 @@ import (
 	"gantry/pipeline/vision"
 )
 
-// Values of matrix_coefficients in ITU-T H.273.
-const (
-	matrixBT709          = 1
-	matrixSMPTE240       = 7
-	matrixBT2020         = 9
-	matrixBT2020Constant = 10
-)
-
 // pixelFormat is a planar format with three components.
 type pixelFormat struct {
 	subX, subY int
@@ -72,7 +64,7 @@ func (s *videoSurface) Picture(Fit) (*vision.Picture, error) {
 	s.copyPlane(2, pixels.Bytes()[second.Offset:], chromaWidth, format.depth)
 
 	layout := vision.Layout{Width: width, Height: height, SourceWidth: width, SourceHeight: height, Orientation: 1,
-		Color: s.color(), Planes: [3]vision.Plane{luma, first, second}}
+		Color: videoColor(s.frame.Matrix(), s.frame.FullRange(), s.options.Range), Planes: [3]vision.Plane{luma, first, second}}
 	if format.rgb {
 		layout.Color, layout.Planes = vision.RGB, [3]vision.Plane{second, luma, first}
 	}
@@ -91,23 +83,4 @@ func (s *videoSurface) copyPlane(plane int, to []byte, width, depth int) {
 			row[x] = byte(min((uint32(binary.LittleEndian.Uint16(wide[2*x:]))+1<<(shift-1))>>shift, 255))
 		}
 	}
-}
-
-// color takes BT.601 where the stream names no matrix, as FFmpeg does, and BT.709 for those nearest to it.
-func (s *videoSurface) color() vision.Color {
-	full := s.frame.FullRange()
-	if s.options.Range != "" {
-		full = s.options.Range == FullRange
-	}
-	switch s.frame.Matrix() {
-	case matrixBT709, matrixSMPTE240, matrixBT2020, matrixBT2020Constant:
-		if full {
-			return vision.BT709Full
-		}
-		return vision.BT709Limited
-	}
-	if full {
-		return vision.BT601Full
-	}
-	return vision.BT601Limited
 }
