@@ -33,6 +33,8 @@ type Config struct {
 	Engine string
 	// CacheDir is where a GPU engine keeps its plans between runs.
 	CacheDir string
+	// Pascal makes the cuda engine take the GTX 1060's FP32 path on any card. GANTRY_CUDA_PASCAL=1 sets it too.
+	Pascal bool
 }
 
 // gpu is a backend with its own memory for the pool.
@@ -51,6 +53,7 @@ type openers struct {
 // Set is the backends of one process, and the pool that they share.
 type Set struct {
 	networks chain
+	loaded   ledger
 	pool     *tensor.Pool
 	gpu      gpu // nil without one
 }
@@ -70,7 +73,8 @@ func open(name string, log *slog.Logger, start openers) (*Set, error) {
 	if name != "" && !slices.Contains(Names, name) {
 		return nil, fmt.Errorf("unknown engine %q; choose one of %s", name, strings.Join(Names, ", "))
 	}
-	s := &Set{networks: chain{log: log}}
+	s := &Set{}
+	s.networks = chain{log: log, loaded: &s.loaded}
 	var allocator tensor.Allocator
 	var noGPU error
 	if name != CPU {

@@ -26,8 +26,12 @@ func (e fakeEngine) Load(_ context.Context, spec infer.Spec) (infer.Executor, er
 		return nil, errors.New("no operator Erf")
 	}
 	e.note(spec.Name)
-	return nil, nil
+	return fakeExecutor{}, nil
 }
+
+type fakeExecutor struct{ infer.Executor }
+
+func (fakeExecutor) Describe() infer.Description { return infer.Description{} }
 
 func (e fakeEngine) Allocator() tensor.Allocator       { return e }
 func (e fakeEngine) Allocate(size int) ([]byte, error) { return make([]byte, size), nil }
