@@ -32,6 +32,8 @@ type Camera struct {
 	decodeLog, detectLog *foldedLog
 	// Each holds a token when its stage may have work.
 	packetReady, frameReady chan struct{}
+	// lost carries a decoder's word that the GPU has failed, which the detector would never hear with no pictures coming.
+	lost chan error
 
 	sinkMu sync.Mutex // keeps the sink's calls in order; taken before mu
 
@@ -61,7 +63,7 @@ func NewCamera(config CameraConfig, sink Sink) (*Camera, error) {
 		openVideo:   decode.OpenVideo,
 		decodeLog:   &foldedLog{log: config.Log, message: "cannot decode"},
 		detectLog:   &foldedLog{log: config.Log, message: "detection failed"},
-		packetReady: make(chan struct{}, 1), frameReady: make(chan struct{}, 1),
+		packetReady: make(chan struct{}, 1), frameReady: make(chan struct{}, 1), lost: make(chan error, 1),
 		health: newHealth(config.Name, config.PictureTimeout, config.MaxResultAge, time.Now()),
 		pacer:  pacer{period: config.period()},
 	}, nil
@@ -154,6 +156,8 @@ func (c *Camera) watch(ctx context.Context) error {
 	for {
 		select {
 		case <-ticker.C:
+		case err := <-c.lost:
+			return err
 		case <-ctx.Done():
 			return nil
 		}

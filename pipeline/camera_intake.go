@@ -7,6 +7,7 @@ import (
 
 	"gantry/capture"
 	"gantry/pipeline/decode"
+	"gantry/pipeline/infer"
 )
 
 // receive runs on the source's own goroutine, and so only queues.
@@ -30,7 +31,7 @@ func (c *Camera) receive(packet capture.Packet) {
 		}
 	})
 	if packet.Codec == capture.JPEG {
-		c.offer(decode.JPEGFrame(packet, c.config.Pool))
+		c.offer(decode.JPEGFrame(packet, c.config.Pool, c.config.GPU))
 	}
 }
 
@@ -63,6 +64,13 @@ func (c *Camera) decodeVideo(ctx context.Context) {
 
 func (c *Camera) decodeFailed(err error) {
 	c.count(func(s *Stats) { s.DecodeErrors++ })
+	if errors.Is(err, infer.ErrDeviceLost) {
+		select {
+		case c.lost <- err:
+		default:
+		}
+		return
+	}
 	c.decodeLog.note(time.Now(), err)
 }
 
@@ -84,7 +92,7 @@ func (s *videoStage) decode(packet capture.Packet) error {
 			return nil
 		}
 		// Trying at each keyframe picks up a library that has been installed meanwhile.
-		video, err := c.openVideo(packet.Codec, decode.VideoOptions{Pool: c.config.Pool, Range: c.config.ColorRange})
+		video, err := c.openVideo(packet.Codec, decode.VideoOptions{Pool: c.config.Pool, Range: c.config.ColorRange, GPU: c.config.GPU})
 		if err != nil {
 			return err
 		}

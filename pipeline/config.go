@@ -44,6 +44,8 @@ type CameraConfig struct {
 	// ColorRange is for a camera whose H.264 states the wrong range, or none.
 	ColorRange decode.Range
 	Pool       *tensor.Pool
+	// GPU decodes what it can. Nil leaves that to the CPU.
+	GPU *decode.GPU
 	// Log may be nil. The camera adds its name.
 	Log *slog.Logger
 }

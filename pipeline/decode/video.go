@@ -51,36 +51,51 @@ type VideoOptions struct {
 	// Recorded trades delay for certainty that no picture is lost to reordering, as suits a file.
 	Recorded bool
 	Range    Range
+	// GPU decodes what it can. Nil leaves everything to the CPU.
+	GPU *GPU
 }
 
-// OpenVideo returns a decoder that runs on the CPU.
+// OpenVideo returns a decoder for one stream.
 func OpenVideo(codec capture.Codec, options VideoOptions) (Video, error) {
+	if options.GPU != nil && (codec == capture.H264 || codec == capture.H265) {
+		return &eitherVideo{gpu: options.GPU, codec: codec, options: options}, nil
+	}
 	switch codec {
 	case capture.JPEG:
-		return jpegVideo{options.Pool}, nil
-	case capture.H264:
-		return openH264(options)
+		return jpegVideo{options.Pool, options.GPU}, nil
+	case capture.H264, capture.H265:
+		video, err := openCPUVideo(codec, options)
+		if err != nil {
+			return nil, err
+		}
+		return &hidingVideo{Video: video}, nil
 	}
-	return nil, fmt.Errorf("cannot decode %s; set the camera to H.264 or MJPEG", codec)
+	return nil, fmt.Errorf("cannot decode %s; set the camera to H.264, H.265 or MJPEG", codec)
 }
 
 // JPEGFrame returns the frame of a JPEG packet, whose data it keeps. Nothing is decoded until its Picture is asked for.
-func JPEGFrame(packet capture.Packet, pool *tensor.Pool) Frame {
-	return Frame{PTS: packet.PTS, Received: packet.Received, Surface: jpegSurface{packet.Data, pool}}
+func JPEGFrame(packet capture.Packet, pool *tensor.Pool, gpu *GPU) Frame {
+	return Frame{PTS: packet.PTS, Received: packet.Received, Surface: jpegSurface{packet.Data, pool, gpu}}
 }
 
 type jpegSurface struct {
 	data []byte
 	pool *tensor.Pool
+	gpu  *GPU
 }
 
-func (s jpegSurface) Picture(fit Fit) (*vision.Picture, error) { return Image(s.data, s.pool, fit) }
-func (jpegSurface) Release()                                   {}
+func (s jpegSurface) Picture(fit Fit) (*vision.Picture, error) {
+	return s.gpu.Image(s.data, s.pool, fit)
+}
+func (jpegSurface) Release() {}
 
-type jpegVideo struct{ pool *tensor.Pool }
+type jpegVideo struct {
+	pool *tensor.Pool
+	gpu  *GPU
+}
 
 func (v jpegVideo) Decode(packet capture.Packet, emit func(Frame)) error {
-	emit(JPEGFrame(packet, v.pool))
+	emit(JPEGFrame(packet, v.pool, v.gpu))
 	return nil
 }
 

@@ -15,7 +15,14 @@ type Spec struct {
 	// MaxBatchSize is 0 for a model that has no batch axis.
 	MaxBatchSize int
 	Parameters   map[string]string
+	// GPUs has a card's ordinal, or EveryGPU, for each instance asked for. Empty leaves that to the engine.
+	GPUs []int
+	// OnCPU and OnGPU insist on that kind of engine.
+	OnCPU, OnGPU bool
 }
+
+// EveryGPU in Spec.GPUs asks for one instance on each card.
+const EveryGPU = -1
 
 // Executor runs batches of one model.
 type Executor interface {
@@ -32,6 +39,8 @@ type Description struct {
 	Inputs, Outputs []TensorInfo
 	// Instances is how many batches can run at once, 1 or more.
 	Instances int
+	// Placed says that the instances are those which Spec.GPUs asked for.
+	Placed bool
 	// UsefulBatchSize is the size past which joining requests only adds latency. 0 means no such limit.
 	UsefulBatchSize int
 	// Engine and Precision are for display, such as "cuda" and "fp16". Steps that are no network leave them empty.

@@ -4,10 +4,11 @@ import "sync/atomic"
 
 // Buffer is reference-counted memory. Whoever gets one from a Pool, or calls Retain, calls Release once.
 type Buffer struct {
-	block []byte // the whole allocation
-	size  int
-	refs  atomic.Int32
-	pool  *Pool // nil for wrapped Go memory
+	block  []byte // the whole allocation
+	size   int
+	refs   atomic.Int32
+	pool   *Pool     // nil for wrapped Go memory
+	device *onDevice // nil for host memory
 }
 
 // Wrap makes a Buffer of Go memory without copying it. The caller must not change data afterwards.
@@ -35,5 +36,7 @@ func (b *Buffer) Release() {
 		panic("tensor: buffer released twice")
 	case refs == 0 && b.pool != nil:
 		b.pool.put(b.block)
+	case refs == 0 && b.device != nil:
+		b.device.memory.Release()
 	}
 }

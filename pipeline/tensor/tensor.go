@@ -3,6 +3,7 @@ package tensor
 
 import (
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"slices"
 	"unsafe"
@@ -83,8 +84,17 @@ func Count(shape []int64) (int, error) {
 	return int(count), nil
 }
 
-// Bytes is the tensor's memory, valid until Release.
-func (t *Tensor) Bytes() []byte { return t.data }
+// Bytes is the tensor's memory, valid until Release. Of a tensor that may be on a GPU, call Fetch first:
+// a download that fails here is a panic, because blank bytes could pass for an empty scene.
+func (t *Tensor) Bytes() []byte {
+	if t.buffer.device == nil {
+		return t.data
+	}
+	if err := t.Fetch(); err != nil {
+		panic(err)
+	}
+	return t.buffer.block
+}
 
 // Elements returns the members of a Bytes tensor, as views of its memory.
 func (t *Tensor) Elements() [][]byte {
@@ -103,7 +113,8 @@ func Values[T uint8 | int8 | uint16 | int16 | uint32 | int32 | uint64 | int64 | 
 	if int(unsafe.Sizeof(zero)) != t.Type.Size() {
 		panic(fmt.Sprintf("tensor: %s read as %T", t.Type, zero))
 	}
-	return unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(t.data))), len(t.data)/t.Type.Size())
+	data := t.Bytes()
+	return unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(data))), len(data)/t.Type.Size())
 }
 
 // Share returns a second holder of the same memory, to be released on its own.
@@ -129,6 +140,9 @@ func (t *Tensor) Reshape(shape ...int64) (*Tensor, error) {
 func (t *Tensor) Rows(first, end int64) (*Tensor, error) {
 	if len(t.Shape) == 0 || first < 0 || first > end || end > t.Shape[0] {
 		return nil, fmt.Errorf("rows %d to %d are outside shape %v", first, end, t.Shape)
+	}
+	if t.Device() != nil {
+		return nil, errors.New("a tensor on a GPU cannot be cut into rows")
 	}
 	perRow, err := Count(t.Shape[1:])
 	if err != nil {

@@ -39,7 +39,7 @@ type Layout struct {
 // Picture is a decoder's output, left in the form that the decoder produced.
 type Picture struct {
 	Layout
-	// Pixels is a UINT8 tensor with one axis.
+	// Pixels is a UINT8 tensor with one axis. It may be on a GPU: Fetch it before reading it on the CPU.
 	Pixels *tensor.Tensor
 }
 

@@ -81,7 +81,7 @@ func (c *detectCommand) Run(ctx context.Context, log *slog.Logger) error {
 		return err
 	}
 	defer repo.Close()
-	options.Detector, options.Pool = detector, set.Pool()
+	options.Detector, options.Pool, options.GPU = detector, set.Pool(), set.Decoders()
 	return detect.Run(ctx, c.Inputs, options)
 }
 

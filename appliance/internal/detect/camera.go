@@ -33,7 +33,7 @@ func (r *run) readCamera(ctx context.Context, place int, in input) error {
 	sink := &cameraSink{run: r, place: place, input: in, stop: stop}
 	sink.camera, err = pipeline.NewCamera(pipeline.CameraConfig{
 		Name: in.source, Source: oneConnection{source, stop}, Detectors: []*pipeline.Detector{r.Detector},
-		Confidence: r.Thresholds.Confidence, IoU: r.Thresholds.IoU, Pool: r.Pool, Log: r.Log,
+		Confidence: r.Thresholds.Confidence, IoU: r.Thresholds.IoU, Pool: r.Pool, GPU: r.GPU, Log: r.Log,
 		PictureTimeout: pictureTimeout, MaxResultAge: undecodableAfter,
 	}, sink)
 	if err != nil {

@@ -20,8 +20,10 @@ import (
 
 // Options describe one run.
 type Options struct {
-	Detector   *pipeline.Detector
-	Pool       *tensor.Pool
+	Detector *pipeline.Detector
+	Pool     *tensor.Pool
+	// GPU decodes what it can, unless it is nil.
+	GPU        *decode.GPU
 	Thresholds pipeline.Thresholds
 	// MaxFrames is the most pictures taken from each video or camera. 0 means all.
 	MaxFrames uint64
@@ -108,7 +110,7 @@ func (r *run) read(ctx context.Context, place int, in input, last bool) {
 	switch {
 	case err != nil:
 	case in.kind == imageInput:
-		r.start(place, in, 0, &imageFile{path: in.location, pool: r.Pool}, r.detecting(ctx))
+		r.start(place, in, 0, &imageFile{path: in.location, pool: r.Pool, gpu: r.GPU}, r.detecting(ctx))
 	case in.kind == videoInput:
 		err = r.readVideo(ctx, place, in)
 	default:
@@ -175,6 +177,9 @@ func (r *run) annotate(surface decode.Surface, l *line) error {
 		return err
 	}
 	defer picture.Release()
+	if err := picture.Pixels.Fetch(); err != nil {
+		return err
+	}
 	canvas := picture.RGBA()
 	if err := annotate.Draw(canvas, l.Width, l.Height, l.Detections); err != nil {
 		return err
@@ -186,6 +191,7 @@ func (r *run) annotate(surface decode.Surface, l *line) error {
 type imageFile struct {
 	path string
 	pool *tensor.Pool
+	gpu  *decode.GPU
 	data []byte
 }
 
@@ -195,7 +201,7 @@ func (f *imageFile) Picture(fit decode.Fit) (picture *vision.Picture, err error)
 			return nil, err
 		}
 	}
-	return decode.Image(f.data, f.pool, fit)
+	return f.gpu.Image(f.data, f.pool, fit)
 }
 
 func (f *imageFile) Release() { f.data = nil }

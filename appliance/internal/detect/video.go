@@ -36,7 +36,7 @@ func (r *run) readVideo(ctx context.Context, place int, in input) error {
 	defer stop(nil)
 	v := &videoReader{
 		start:   func(frame uint64, surface decode.Surface) { r.start(place, in, frame, surface, r.detecting(ctx)) },
-		options: decode.VideoOptions{Pool: r.Pool, Recorded: true}, maxFrames: r.MaxFrames, stop: stop,
+		options: decode.VideoOptions{Pool: r.Pool, GPU: r.GPU, Recorded: true}, maxFrames: r.MaxFrames, stop: stop,
 	}
 	ended := source.Stream(reading, func(packet capture.Packet) {
 		if reading.Err() == nil {

@@ -7,12 +7,14 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"os"
 	"slices"
 	"strings"
 
 	"gantry/pipeline/backend/builtin"
 	"gantry/pipeline/backend/cuda"
 	"gantry/pipeline/backend/onnx"
+	"gantry/pipeline/decode"
 	"gantry/pipeline/infer"
 	"gantry/pipeline/tensor"
 )
@@ -55,7 +57,8 @@ type Set struct {
 	networks chain
 	loaded   ledger
 	pool     *tensor.Pool
-	gpu      gpu // nil without one
+	gpu      gpu         // nil without one
+	decoders *decode.GPU // nil without one
 }
 
 // Open starts the named engine, or with Auto all that work here.
@@ -63,10 +66,18 @@ func Open(ctx context.Context, config Config, log *slog.Logger) (*Set, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	return open(config.Engine, log, openers{
-		cuda: func() (gpu, error) { return cuda.Open(cuda.Options{CacheDir: config.CacheDir, Log: log}) },
-		cpu:  func(pool *tensor.Pool) (infer.Backend, error) { return onnx.New(pool, log) },
+	s, err := open(config.Engine, log, openers{
+		cuda: func() (gpu, error) {
+			return cuda.Open(cuda.Options{CacheDir: config.CacheDir, Log: log, Pascal: config.Pascal || os.Getenv("GANTRY_CUDA_PASCAL") == "1"})
+		},
+		cpu: func(pool *tensor.Pool) (infer.Backend, error) { return onnx.New(pool, log) },
 	})
+	if err == nil && s.gpu != nil {
+		if s.decoders, err = decode.OpenGPU(decode.GPUOptions{Log: log, Cards: s.gpu.(*cuda.Backend).GPUs}); err != nil {
+			return nil, errors.Join(err, s.Close())
+		}
+	}
+	return s, err
 }
 
 func open(name string, log *slog.Logger, start openers) (*Set, error) {
@@ -109,14 +120,18 @@ func open(name string, log *slog.Logger, start openers) (*Set, error) {
 
 // Backends returns the backends by the names that config.pbtxt uses.
 func (s *Set) Backends() map[string]infer.Backend {
-	return map[string]infer.Backend{"onnxruntime": s.networks, "gantry": builtin.New(s.pool)}
+	return map[string]infer.Backend{"onnxruntime": s.networks, "gantry": builtin.New(s.pool, s.decoders)}
 }
 
 // Pool has the memory that the engines read fastest: pinned, if there is a GPU.
 func (s *Set) Pool() *tensor.Pool { return s.pool }
 
+// Decoders are the GPU's, or nil where everything is decoded on the CPU.
+func (s *Set) Decoders() *decode.GPU { return s.decoders }
+
 // Close frees the pool and the engines. Close the models first.
 func (s *Set) Close() error {
+	s.decoders.Close()
 	s.pool.Close() // while the GPU can still take its memory back
 	var errs []error
 	for _, engine := range s.networks.engines {

@@ -137,6 +137,11 @@ func (c *call) run(ctx context.Context, respond func([]output) error) error {
 		return err
 	}
 	defer results.Release()
+	for _, result := range results {
+		if err := result.Fetch(); err != nil {
+			return err
+		}
+	}
 	outputs := make([]output, 0, len(results))
 	for _, name := range c.request.Outputs {
 		outputs = append(outputs, output{name, results[name]})

@@ -16,6 +16,7 @@ import (
 	"gantry/appliance/internal/publish"
 	"gantry/appliance/internal/version"
 	"gantry/pipeline"
+	"gantry/pipeline/decode"
 	"gantry/pipeline/infer"
 	"gantry/pipeline/infer/repository"
 	"gantry/pipeline/tensor"
@@ -25,6 +26,7 @@ import (
 type engineSet interface {
 	Backends() map[string]infer.Backend
 	Pool() *tensor.Pool
+	Decoders() *decode.GPU
 	Close() error
 }
 

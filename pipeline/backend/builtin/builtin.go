@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"gantry/pipeline/decode"
 	"gantry/pipeline/infer"
 	"gantry/pipeline/tensor"
 )
@@ -18,10 +19,12 @@ const stepParameter = "step"
 
 type backend struct {
 	pool *tensor.Pool
+	gpu  *decode.GPU
 }
 
 // New returns the backend. Its steps take their outputs from the pool.
-func New(pool *tensor.Pool) infer.Backend { return &backend{pool: pool} }
+// JPEGs are decoded on the GPU where that is faster, unless gpu is nil.
+func New(pool *tensor.Pool, gpu *decode.GPU) infer.Backend { return &backend{pool: pool, gpu: gpu} }
 
 func (b *backend) Load(_ context.Context, spec infer.Spec) (infer.Executor, error) {
 	if spec.MaxBatchSize != 0 {
@@ -33,7 +36,7 @@ func (b *backend) Load(_ context.Context, spec infer.Spec) (infer.Executor, erro
 	}
 	switch step := spec.Parameters[stepParameter]; step {
 	case "decode":
-		return newDecoder(b.pool, network, spec.Parameters)
+		return newDecoder(b.pool, b.gpu, network, spec.Parameters)
 	case "letterbox":
 		return newLetterbox(b.pool, network, spec.Parameters)
 	case "nms":

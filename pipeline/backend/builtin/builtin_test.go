@@ -34,7 +34,7 @@ func load(t testing.TB, network string, parameters ...string) infer.Executor {
 	for i := 0; i < len(parameters); i += 2 {
 		spec.Parameters[parameters[i]] = parameters[i+1]
 	}
-	step, err := New(pool).Load(t.Context(), spec)
+	step, err := New(pool, nil).Load(t.Context(), spec)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -104,7 +104,7 @@ func TestLoadRefusesBadConfigs(t *testing.T) {
 		"input is not letterboxed":       {Dir: "testdata/detr", Parameters: map[string]string{"step": "nms", "box_space": "letterbox"}},
 		NetworkFile + ": unexpected end": {Dir: networkDir(t, "{"), Parameters: map[string]string{"step": "nms"}},
 	} {
-		if _, err := New(tensor.NewPool(nil)).Load(t.Context(), spec); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := New(tensor.NewPool(nil), nil).Load(t.Context(), spec); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}

@@ -14,14 +14,15 @@ const imageInput = "image_raw"
 // decoder is the step that turns an image file into pixels and their layout.
 type decoder struct {
 	pool *tensor.Pool
+	gpu  *decode.GPU
 	fit  decode.Fit
 }
 
-func newDecoder(pool *tensor.Pool, network Network, parameters map[string]string) (infer.Executor, error) {
+func newDecoder(pool *tensor.Pool, gpu *decode.GPU, network Network, parameters map[string]string) (infer.Executor, error) {
 	if err := checkParameters(parameters); err != nil {
 		return nil, err
 	}
-	return &decoder{pool: pool, fit: network.DecodeFit()}, nil
+	return &decoder{pool: pool, gpu: gpu, fit: network.DecodeFit()}, nil
 }
 
 func pictureTensors() []infer.TensorInfo {
@@ -32,7 +33,9 @@ func pictureTensors() []infer.TensorInfo {
 }
 
 func (d *decoder) Describe() infer.Description {
-	return describe([]infer.TensorInfo{{Name: imageInput, Type: tensor.Bytes, Shape: []int64{1}}}, pictureTensors())
+	description := describe([]infer.TensorInfo{{Name: imageInput, Type: tensor.Bytes, Shape: []int64{1}}}, pictureTensors())
+	description.Instances += d.gpu.Capacity()
+	return description
 }
 
 func (d *decoder) Execute(batch []*infer.Request) []infer.Result {
@@ -42,7 +45,7 @@ func (d *decoder) Execute(batch []*infer.Request) []infer.Result {
 func (d *decoder) Close() error { return nil }
 
 func (d *decoder) execute(request *infer.Request) (infer.Tensors, error) {
-	picture, err := decode.Image(request.Inputs[imageInput].Elements()[0], d.pool, d.fit)
+	picture, err := d.gpu.Image(request.Inputs[imageInput].Elements()[0], d.pool, d.fit)
 	if err != nil {
 		return nil, fmt.Errorf("input %s: %w", imageInput, err)
 	}

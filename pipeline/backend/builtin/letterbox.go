@@ -54,6 +54,9 @@ func (l *letterbox) execute(request *infer.Request) (infer.Tensors, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := request.Inputs[steps.Pixels].Fetch(); err != nil {
+		return nil, err
+	}
 	images, err := tensor.New(l.pool, tensor.FP32, 1, 3, int64(g.InputHeight), int64(g.InputWidth))
 	if err != nil {
 		return nil, err

@@ -3,104 +3,47 @@
 package cuda
 
 import (
+	"cmp"
 	"context"
-	"fmt"
+	"errors"
 	"log/slog"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
-	"sync/atomic"
 
 	"gantry/pipeline/infer"
 	gpu "gantry/pipeline/internal/native/cuda"
-	"gantry/pipeline/internal/native/cudnn"
-	"gantry/pipeline/internal/native/nvrtc"
 	"gantry/pipeline/tensor"
-)
-
-// Compute capabilities, times ten.
-const (
-	pascal = 60 // FP16 runs at 1/64 of the FP32 rate
-	volta  = 70
-	turing = 75
-	ampere = 80
 )
 
 // Options configure the engine.
 type Options struct {
-	// CacheDir keeps the kernels chosen for this card between runs. Without it they are timed again at each start.
+	// CacheDir keeps the kernels chosen for a card between runs. Without it they are tuned again after each start.
 	CacheDir string
-	Log      *slog.Logger
+	// Pascal runs any card as a GTX 1060: in FP32, with no tensor cores, TF32 or fusion by cuDNN.
+	Pascal bool
+	Log    *slog.Logger
 }
 
-// Backend loads models onto one GPU.
+// Backend loads models onto GPUs. It opens the first at once, and the others when a model asks for them.
 type Backend struct {
-	device  *gpu.Device
-	dnn     *cudnn.Library
-	kernels *kernels
-	cache   *cache
-	pool    *tensor.Pool
-	log     *slog.Logger
-	format
+	options Options
+	first   *card
 
-	// quiet is held for reading by every running batch, and for writing to time a kernel or to discard a program.
-	quiet sync.RWMutex
-	// recording guards the stream and handle on which graphs are captured and kernels timed. Take it after quiet.
-	recording sync.Mutex
-	stream    *gpu.Stream
-	handle    *cudnn.Handle
-
-	planners chan *planner // the idle ones
-	planning atomic.Int32  // programs in the making
+	mu    sync.Mutex
+	cards []*card
 }
 
 // Open takes the first GPU, or says what is missing.
 func Open(options Options) (*Backend, error) {
 	keepCompilerCache(options.CacheDir)
-	device, err := gpu.Open(0)
+	options.Log = cmp.Or(options.Log, slog.New(slog.DiscardHandler))
+	first, err := openCard(0, options)
 	if err != nil {
 		return nil, err
 	}
-	return open(device, device.Compute, options)
-}
-
-// open uses no feature beyond the given compute capability.
-func open(device *gpu.Device, compute int, options Options) (*Backend, error) {
-	if compute < pascal {
-		return nil, fmt.Errorf("%s has compute capability %.1f; the oldest supported is 6.0", device.Name, float64(compute)/10)
-	}
-	b := &Backend{device: device, log: options.Log, format: format{compute: compute}}
-	if b.log == nil {
-		b.log = slog.New(slog.DiscardHandler)
-	}
-	var err error
-	if b.dnn, err = cudnn.Open(); err != nil {
-		return nil, err
-	}
-	compiler, err := nvrtc.Open(b.dnn.CUDAMajor) // cuDNN finds it too, once it is loaded
-	if err != nil {
-		return nil, err
-	}
-	owner := fmt.Sprintf("%s, %d multiprocessors, as compute %d, cuDNN %d, NVRTC %s",
-		device.Name, device.Multiprocessors, compute, b.dnn.Version, compiler.Version)
-	b.cache = openCache(options.CacheDir, owner, b.log)
-	b.pool, b.planners = tensor.NewPool(b.Allocator()), newPlanners(b)
-	err = device.Do(func() (err error) {
-		if b.kernels, err = loadKernels(device, compiler, b.format, b.cache); err != nil {
-			return err
-		}
-		if b.stream, err = device.NewStream(); err != nil {
-			return err
-		}
-		b.handle, err = b.dnn.NewHandle(b.stream)
-		return err
-	})
-	if err != nil {
-		_ = b.Close()
-		return nil, fmt.Errorf("%s: %w", device.Name, err)
-	}
-	b.log.Info("GPU opened", "card", device.Name, "precision", b.precision(), "cudnn", b.dnn.Version, "nvrtc", compiler.Version)
-	return b, nil
+	return &Backend{options: options, first: first, cards: []*card{first}}, nil
 }
 
 // keepCompilerCache gives NVIDIA's own cache of compiled code a home that a service can write to. With it, cuDNN
@@ -113,39 +56,81 @@ func keepCompilerCache(dir string) {
 
 // Load compiles a model's ONNX file. An error names any operator that the engine lacks.
 func (b *Backend) Load(ctx context.Context, spec infer.Spec) (infer.Executor, error) {
-	m, err := readModel(filepath.Join(spec.Dir, spec.File), b.format)
+	count, err := gpu.Count()
 	if err != nil {
 		return nil, err
 	}
-	return newExecutor(ctx, b, spec, m)
+	e := &executor{}
+	for _, placed := range placeLanes(spec.GPUs, count) {
+		on, err := b.card(placed.gpu)
+		var r *replica
+		if err == nil {
+			r, err = newReplica(ctx, on, spec, placed.lanes)
+		}
+		if err != nil {
+			return nil, errors.Join(err, e.Close())
+		}
+		e.replicas = append(e.replicas, r)
+	}
+	return e, nil
 }
 
+func (b *Backend) card(ordinal int) (*card, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if i := slices.IndexFunc(b.cards, func(c *card) bool { return c.device.Ordinal == ordinal }); i >= 0 {
+		return b.cards[i], nil
+	}
+	opened, err := openCard(ordinal, b.options)
+	if err == nil {
+		b.cards = append(b.cards, opened)
+	}
+	return opened, err
+}
+
+func (b *Backend) opened() []*card {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return slices.Clone(b.cards)
+}
+
+// GPUs lists the ordinals of the cards in use.
+func (b *Backend) GPUs() (ordinals []int) {
+	for _, c := range b.opened() {
+		ordinals = append(ordinals, c.device.Ordinal)
+	}
+	return ordinals
+}
+
+// Card describes the first card and the libraries' versions. What was measured under one description holds for it alone.
+func (b *Backend) Card() string { return b.first.cache.owner }
+
 // Tuning reports whether kernels are being chosen, so that the speed of the moment is not the final one.
-func (b *Backend) Tuning() bool { return b.planning.Load() > 0 }
+func (b *Backend) Tuning() bool {
+	return slices.ContainsFunc(b.opened(), func(c *card) bool { return c.planning.Load() > 0 })
+}
 
-// Allocator supplies pinned memory, from which pictures go to the card while the CPU does other work.
-func (b *Backend) Allocator() tensor.Allocator { return pinned{b.device} }
+// MemoryUsed is how many bytes of the cards' memory have been taken since they were opened, by any program.
+func (b *Backend) MemoryUsed() (used int, err error) {
+	for _, c := range b.opened() {
+		err = errors.Join(err, c.device.Do(func() error {
+			free, _, err := c.device.Memory()
+			used += c.freeAtStart - free
+			return err
+		}))
+	}
+	return used, err
+}
 
-// Close releases the GPU. Close its executors first.
-func (b *Backend) Close() error {
-	b.pool.Close()
-	return b.device.Do(func() error {
-		for len(b.planners) > 0 {
-			if p := <-b.planners; p.own != nil {
-				p.own.Close()
-			}
-		}
-		if b.handle != nil {
-			b.handle.Close()
-		}
-		if b.stream != nil {
-			b.stream.Close()
-		}
-		if b.kernels != nil {
-			b.kernels.module.Close()
-		}
-		return nil
-	})
+// Allocator supplies pinned memory, from which pictures go to a card while the CPU does other work.
+func (b *Backend) Allocator() tensor.Allocator { return pinned{b.first.device} }
+
+// Close releases the GPUs. Close the executors first.
+func (b *Backend) Close() (err error) {
+	for _, c := range b.opened() {
+		err = errors.Join(err, c.close())
+	}
+	return err
 }
 
 type pinned struct{ device *gpu.Device }
@@ -155,7 +140,10 @@ func (p pinned) Allocate(size int) (block []byte, err error) {
 		block, err = p.device.AllocatePinned(size)
 		return err
 	})
-	return block, err
+	if err != nil {
+		return nil, explain(p.device, err)
+	}
+	return block, nil
 }
 
 func (p pinned) Free(block []byte) {

@@ -13,14 +13,14 @@ import (
 const maxUploadBytes = 128 << 20
 
 // detect serves fused requests, which all have one input size.
-func (e *executor) detect(batch []*infer.Request) []infer.Result {
+func (r *replica) detect(batch []*infer.Request) []infer.Result {
 	results := make([]infer.Result, len(batch))
 	shape := batch[0].Fused.(*picture).shape()
 	shape.Batch = len(batch)
 	done := 0
-	err := e.run(shape, func(l *lane, b *binding, first int) (int, error) {
-		taken := withinUploadLimit(batch[first:min(first+b.Batch, len(batch))])
-		return len(taken), e.queuePictures(l, b, taken)
+	err := r.run(shape, func(l *lane, b *binding, first int) (int, error) {
+		taken := r.withinUploadLimit(batch[first:min(first+b.Batch, len(batch))])
+		return len(taken), r.queuePictures(l, b, taken)
 	}, func(l *lane, first, count int) {
 		for i := range count {
 			results[first+i] = batch[first+i].Fused.(*picture).result(&structs[found](l.found)[i])
@@ -33,19 +33,39 @@ func (e *executor) detect(batch []*infer.Request) []infer.Result {
 	return results
 }
 
-func withinUploadLimit(batch []*infer.Request) []*infer.Request {
+// bytesToUpload is 0 for pixels that were decoded on this card, which letterbox reads where they lie.
+func (r *replica) bytesToUpload(request *infer.Request) int {
+	if request.Fused.(*picture).gpu == r.device.Ordinal {
+		return 0
+	}
+	return request.Inputs[steps.Pixels].Size()
+}
+
+// bring returns the address of a request's pixels on this card, having queued any copy to room.
+func (r *replica) bring(l *lane, request *infer.Request, room gpu.Address) (gpu.Address, error) {
+	p, pixels := request.Fused.(*picture), request.Inputs[steps.Pixels]
+	switch p.gpu {
+	case r.device.Ordinal:
+		return gpu.Address(p.address), nil
+	case onHost:
+		return room, l.stream.Upload(room, pixels.Bytes())
+	}
+	return room, l.stream.Copy(room, gpu.Address(p.address), pixels.Size())
+}
+
+func (r *replica) withinUploadLimit(batch []*infer.Request) []*infer.Request {
 	total := 0
 	for i, request := range batch {
-		if total += len(request.Inputs[steps.Pixels].Bytes()); total > maxUploadBytes && i > 0 {
+		if total += r.bytesToUpload(request); total > maxUploadBytes && i > 0 {
 			return batch[:i]
 		}
 	}
 	return batch
 }
 
-func (e *executor) queuePictures(l *lane, b *binding, batch []*infer.Request) error {
+func (r *replica) queuePictures(l *lane, b *binding, batch []*infer.Request) error {
 	count := len(batch)
-	choose := chooseArguments{head: b.head(e.model)}
+	choose := chooseArguments{head: b.head(r.model)}
 	anchors, tallyBytes := int(choose.head.anchors), count*sizeOf[[2]int32]()
 	var pixels [maxBatch]gpu.Address
 	parts := append(make([]part, 0, 6+count),
@@ -53,22 +73,23 @@ func (e *executor) queuePictures(l *lane, b *binding, batch []*infer.Request) er
 		part{&choose.keys, count * anchors * sizeOf[uint64]()}, part{&choose.classIDs, count * anchors * sizeOf[int32]()},
 		part{&choose.boxes, count * steps.MaxCandidates * sizeOf[[4]float32]()}, part{&choose.found, count * sizeOf[found]()})
 	for i, request := range batch {
-		parts = append(parts, part{&pixels[i], len(request.Inputs[steps.Pixels].Bytes())})
+		parts = append(parts, part{&pixels[i], r.bytesToUpload(request)})
 	}
 	if err := l.staging.divide(parts...); err != nil {
 		return err
 	}
 	for i, request := range batch {
-		structs[slot](l.slots)[i] = request.Fused.(*picture).slot(pixels[i])
-		if err := l.stream.Upload(pixels[i], request.Inputs[steps.Pixels].Bytes()); err != nil {
+		address, err := r.bring(l, request, pixels[i])
+		if err != nil {
 			return err
 		}
+		structs[slot](l.slots)[i] = request.Fused.(*picture).slot(address)
 	}
 	// A kernel must not run on slots or tallies that did not arrive.
 	if err := errors.Join(l.stream.Upload(choose.slots, l.slots[:count*sizeOf[slot]()]), l.stream.Fill(choose.tallies, 0, tallyBytes)); err != nil {
 		return err
 	}
-	k, input := e.kernels, b.locate(e.model.network.Input)
+	k, input := r.kernels, b.locate(r.model.network.Input)
 	return errors.Join(
 		gpu.Launch(l.stream, k.letterbox, k.letterbox.Cover(input.pixels(), count), letterboxArguments{input, choose.slots}),
 		l.stream.Replay(b.graph),

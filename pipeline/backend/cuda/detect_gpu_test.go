@@ -55,7 +55,7 @@ func TestFusedEnsembleAgreesWithTheCPU(t *testing.T) {
 	dir := addModel(t, testenv.Data(t, "models/yolov8s.pt"))
 	paths, _ := filepath.Glob(filepath.Join(testenv.Data(t, "jpeg"), "[go]*", "*.jp*g"))
 	inBothFormats(t, func(t *testing.T, b *Backend) {
-		onCPU, onGPU := openEnsemble(t, dir, nil, b.pool), openEnsemble(t, dir, b, b.pool)
+		onCPU, onGPU := openEnsemble(t, dir, nil, b.first.pool), openEnsemble(t, dir, b, b.first.pool)
 		confident := make([]int, len(paths))
 		var group errgroup.Group
 		for i, path := range paths {
@@ -88,8 +88,8 @@ func TestFusedEnsembleAgreesWithTheCPU(t *testing.T) {
 
 // In FP32 the scores are close enough to compare all 300 boxes. At confidence 0 there are more than MaxCandidates.
 func TestSuppressionKeepsWhatTheCPUKeeps(t *testing.T) {
-	b, dir := openGPU(t, 61), addModel(t, testenv.Data(t, "models/yolov8s.pt"))
-	onCPU, onGPU := openEnsemble(t, dir, nil, b.pool), openEnsemble(t, dir, b, b.pool)
+	b, dir := openGPU(t, true), addModel(t, testenv.Data(t, "models/yolov8s.pt"))
+	onCPU, onGPU := openEnsemble(t, dir, nil, b.first.pool), openEnsemble(t, dir, b, b.first.pool)
 	path := testenv.Data(t, "jpeg/camera/canon-ixus.jpg")
 	for _, thresholds := range [][2]float64{{0, 0.7}, {0, 0}, {0.001, 0.45}, {0.01, 1}, {1, 0.45}} {
 		parameters := map[string]any{steps.Confidence: thresholds[0], steps.IoU: thresholds[1]}

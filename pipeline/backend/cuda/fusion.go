@@ -21,11 +21,13 @@ type fusion struct {
 func (e *executor) Fuse(before, after infer.Executor) infer.Fusion {
 	letterbox, isLetterbox := before.(steps.Letterboxer)
 	nms, isNMS := after.(steps.Suppressor)
-	if !isLetterbox || !isNMS || !letterbox.Bilinear() || e.model.head == nil || e.model.network.Input.Channels != 3 {
+	if m := e.replicas[0].model; !isLetterbox || !isNMS || !letterbox.Bilinear() || m.head == nil || m.network.Input.Channels != 3 {
 		return nil
 	}
 	return &fusion{e, letterbox, nms}
 }
+
+const onHost = -1
 
 // picture is a fused request.
 type picture struct {
@@ -33,10 +35,13 @@ type picture struct {
 	layout      vision.Layout
 	geometry    steps.Geometry
 	suppression steps.Suppression
+	// gpu holds the pixels at address, unless it is onHost.
+	gpu     int
+	address uintptr
 }
 
 func (f *fusion) Prepare(ctx context.Context, request *infer.Request) (infer.FusedWork, error) {
-	p := &picture{fusion: f}
+	p := &picture{fusion: f, gpu: onHost}
 	var err error
 	if p.layout, p.geometry, err = f.letterbox.Place(request); err != nil {
 		return nil, err
@@ -44,9 +49,14 @@ func (f *fusion) Prepare(ctx context.Context, request *infer.Request) (infer.Fus
 	if p.suppression, err = f.nms.Suppression(request); err != nil {
 		return nil, err
 	}
+	if memory := request.Inputs[steps.Pixels].Device(); memory != nil {
+		p.gpu, p.address = memory.Location()
+	}
 	// A new size is planned here, so that it holds up no batch of another.
-	if err := f.executor.shelf.await(ctx, order{Shape: p.shape()}); err != nil {
-		return nil, err
+	for _, r := range f.executor.replicas {
+		if err := r.shelf.await(ctx, order{Shape: p.shape()}); err != nil {
+			return nil, explain(r.device, err)
+		}
 	}
 	return p, nil
 }
@@ -55,7 +65,10 @@ func (p *picture) shape() layers.Shape {
 	return layers.Shape{Batch: 1, Height: p.geometry.InputHeight, Width: p.geometry.InputWidth}
 }
 
-func (p *picture) BatchKey() any { return p.shape() }
+// BatchKey keeps apart the pictures of different cards. Those in host memory go with the first card's.
+func (p *picture) BatchKey() any {
+	return [3]int{p.geometry.InputHeight, p.geometry.InputWidth, max(p.gpu, 0)}
+}
 
 // slot describes the picture to the kernels, with its pixels at that address.
 func (p *picture) slot(pixels gpu.Address) slot {

@@ -3,7 +3,6 @@
 package cuda
 
 import (
-	"cmp"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -15,29 +14,23 @@ import (
 	"gantry/pipeline/convert"
 	"gantry/pipeline/infer"
 	"gantry/pipeline/infer/repository"
-	gpu "gantry/pipeline/internal/native/cuda"
 	"gantry/pipeline/tensor"
 )
 
-// openGPU opens the card as one of the given compute capability, or as itself for 0.
-func openGPU(t testing.TB, compute int) *Backend {
+func openGPU(t testing.TB, pascal bool) *Backend {
 	t.Helper()
 	testenv.Libraries()
 	options := Options{
+		Pascal:   pascal,
 		CacheDir: filepath.Join(testenv.Root(), ".cache", "gpu"),
 		Log:      slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn})),
 	}
-	keepCompilerCache(options.CacheDir)
-	device, err := gpu.Open(0)
-	if err != nil {
-		t.Fatal(err)
-	}
-	b, err := open(device, cmp.Or(compute, device.Compute), options)
+	b, err := Open(options)
 	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() {
-		if left := b.pool.Outstanding(); left != 0 {
+		if left := b.first.pool.Outstanding(); left != 0 {
 			t.Errorf("%d buffers are outstanding", left)
 		}
 		if err := b.Close(); err != nil {
@@ -49,8 +42,8 @@ func openGPU(t testing.TB, compute int) *Backend {
 
 // inBothFormats runs the test as this card, and as a GTX 1060.
 func inBothFormats(t *testing.T, test func(t *testing.T, b *Backend)) {
-	t.Run("native", func(t *testing.T) { test(t, openGPU(t, 0)) })
-	t.Run("pascal", func(t *testing.T) { test(t, openGPU(t, 61)) })
+	t.Run("native", func(t *testing.T) { test(t, openGPU(t, false)) })
+	t.Run("pascal", func(t *testing.T) { test(t, openGPU(t, true)) })
 }
 
 // addModel returns a new repository that holds the source as "network".
@@ -72,7 +65,7 @@ func openEnsemble(t testing.TB, dir string, engine infer.Backend, pool *tensor.P
 			t.Fatal(err)
 		}
 	}
-	repo, err := repository.Open(t.Context(), dir, map[string]infer.Backend{"onnxruntime": engine, "gantry": builtin.New(pool)}, silent)
+	repo, err := repository.Open(t.Context(), dir, map[string]infer.Backend{"onnxruntime": engine, "gantry": builtin.New(pool, nil)}, silent)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -49,23 +49,23 @@ func (ps plans) close() {
 	}
 }
 
-// planner is the backend with a cuDNN handle for one goroutine. Plans refer to their handle, so it lasts until Close.
+// planner is the card with a cuDNN handle for one goroutine. Plans refer to their handle, so it lasts until Close.
 type planner struct {
-	*Backend
+	*card
 	own *cudnn.Handle // made on first use
 }
 
-func newPlanners(b *Backend) chan *planner {
+func newPlanners(b *card) chan *planner {
 	planners := make(chan *planner, min(max(2, runtime.GOMAXPROCS(0)), 16))
 	for range cap(planners) {
-		planners <- &planner{Backend: b}
+		planners <- &planner{card: b}
 	}
 	return planners
 }
 
 // planAll plans each distinct convolution, several at once since cuDNN compiles on the calling thread.
 // Without tune, it drafts those that no earlier run has tuned.
-func (b *Backend) planAll(ctx context.Context, convolutions map[cudnn.Convolution]string, tune bool) (plans, error) {
+func (b *card) planAll(ctx context.Context, convolutions map[cudnn.Convolution]string, tune bool) (plans, error) {
 	var mu sync.Mutex
 	made := plans{}
 	group, ctx := errgroup.WithContext(ctx)
@@ -147,12 +147,12 @@ func sizeClass(c cudnn.Convolution) cudnn.Convolution {
 	return c
 }
 
-func (b *Backend) recall(key string, into any) bool {
+func (b *card) recall(key string, into any) bool {
 	text, ok := b.cache.get(key)
 	return ok && json.Unmarshal(text, into) == nil
 }
 
-func (b *Backend) remember(key string, value any) {
+func (b *card) remember(key string, value any) {
 	if text, err := json.Marshal(value); err == nil {
 		b.cache.put(key, text)
 	}

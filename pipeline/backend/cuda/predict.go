@@ -16,15 +16,15 @@ type row struct {
 }
 
 // predict serves calls of the network itself, whose FP32 tensors cross the bus whole.
-func (e *executor) predict(batch []*infer.Request) []infer.Result {
+func (r *replica) predict(batch []*infer.Request) []infer.Result {
 	results := make([]infer.Result, len(batch))
-	size := batch[0].Inputs[e.model.input.Name].Shape
+	size := batch[0].Inputs[r.model.input.Name].Shape
 	shape := layers.Shape{Batch: 1, Height: int(size[2]), Width: int(size[3])}
-	rows, err := e.prepareRows(batch, shape, results)
+	rows, err := r.prepareRows(batch, shape, results)
 	if shape.Batch = len(rows); err == nil {
-		err = e.run(shape, func(l *lane, b *binding, first int) (int, error) {
+		err = r.run(shape, func(l *lane, b *binding, first int) (int, error) {
 			taken := rows[first:min(first+b.Batch, len(rows))]
-			return len(taken), e.queueRows(l, b, taken)
+			return len(taken), r.queueRows(l, b, taken)
 		}, nil)
 	}
 	if err != nil {
@@ -37,18 +37,18 @@ func (e *executor) predict(batch []*infer.Request) []infer.Result {
 }
 
 // prepareRows gives each result its output tensors, still unwritten.
-func (e *executor) prepareRows(batch []*infer.Request, shape layers.Shape, results []infer.Result) ([]row, error) {
-	layout, err := e.model.layout(shape)
+func (r *replica) prepareRows(batch []*infer.Request, shape layers.Shape, results []infer.Result) ([]row, error) {
+	layout, err := r.model.layout(shape)
 	if err != nil {
 		return nil, err
 	}
 	var rows []row
 	for i, request := range batch {
-		input := request.Inputs[e.model.input.Name]
+		input := request.Inputs[r.model.input.Name]
 		count := input.Shape[0]
 		results[i].Outputs = infer.Tensors{}
-		for _, info := range e.model.outputs {
-			output, err := tensor.New(e.pool, tensor.FP32, append([]int64{count}, e.model.outputShape(layout, info.Name)...)...)
+		for _, info := range r.model.outputs {
+			output, err := tensor.New(r.pool, tensor.FP32, append([]int64{count}, r.model.outputShape(layout, info.Name)...)...)
 			if err != nil {
 				return nil, err
 			}
@@ -59,11 +59,11 @@ func (e *executor) prepareRows(batch []*infer.Request, shape layers.Shape, resul
 				size := len(t.Bytes()) / int(count)
 				return t.Bytes()[index*size:][:size]
 			}
-			r := row{input: rowOf(input)}
-			for _, info := range e.model.outputs {
-				r.outputs = append(r.outputs, rowOf(results[i].Outputs[info.Name]))
+			each := row{input: rowOf(input)}
+			for _, info := range r.model.outputs {
+				each.outputs = append(each.outputs, rowOf(results[i].Outputs[info.Name]))
 			}
-			rows = append(rows, r)
+			rows = append(rows, each)
 		}
 	}
 	return rows, nil
@@ -76,16 +76,16 @@ type stagedRows struct {
 	outputs []gpu.Address
 }
 
-func (e *executor) queueRows(l *lane, b *binding, rows []row) error {
-	staged, err := e.stageRows(l, rows)
+func (r *replica) queueRows(l *lane, b *binding, rows []row) error {
+	staged, err := r.stageRows(l, rows)
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(e.queueInput(l, b, staged), e.queueNetwork(l, b, staged)); err != nil {
+	if err := errors.Join(r.queueInput(l, b, staged), r.queueNetwork(l, b, staged)); err != nil {
 		return err
 	}
-	for i, r := range rows {
-		for j, output := range r.outputs {
+	for i, each := range rows {
+		for j, output := range each.outputs {
 			if err := l.stream.Download(output, staged.outputs[j].Plus(i*len(output))); err != nil {
 				return err
 			}
@@ -94,8 +94,8 @@ func (e *executor) queueRows(l *lane, b *binding, rows []row) error {
 	return nil
 }
 
-func (e *executor) stageRows(l *lane, rows []row) (*stagedRows, error) {
-	staged := &stagedRows{count: len(rows), outputs: make([]gpu.Address, len(e.model.outputs))}
+func (r *replica) stageRows(l *lane, rows []row) (*stagedRows, error) {
+	staged := &stagedRows{count: len(rows), outputs: make([]gpu.Address, len(r.model.outputs))}
 	parts := []part{{&staged.input, len(rows) * len(rows[0].input)}}
 	for i, output := range rows[0].outputs {
 		parts = append(parts, part{&staged.outputs[i], len(rows) * len(output)})
@@ -103,28 +103,28 @@ func (e *executor) stageRows(l *lane, rows []row) (*stagedRows, error) {
 	if err := l.staging.divide(parts...); err != nil {
 		return nil, err
 	}
-	for i, r := range rows {
-		if err := l.stream.Upload(staged.input.Plus(i*len(r.input)), r.input); err != nil {
+	for i, each := range rows {
+		if err := l.stream.Upload(staged.input.Plus(i*len(each.input)), each.input); err != nil {
 			return nil, err
 		}
 	}
 	return staged, nil
 }
 
-func (e *executor) queueInput(l *lane, b *binding, staged *stagedRows) error {
-	kernel, input := e.kernels.fromPlanes, b.locate(e.model.network.Input)
+func (r *replica) queueInput(l *lane, b *binding, staged *stagedRows) error {
+	kernel, input := r.kernels.fromPlanes, b.locate(r.model.network.Input)
 	return gpu.Launch(l.stream, kernel, kernel.Cover(input.pixels(), staged.count), planesArguments{input, staged.input})
 }
 
-func (e *executor) queueNetwork(l *lane, b *binding, staged *stagedRows) error {
-	k, err := e.kernels, l.stream.Replay(b.graph)
-	if e.model.head != nil {
-		head := b.head(e.model)
+func (r *replica) queueNetwork(l *lane, b *binding, staged *stagedRows) error {
+	k, err := r.kernels, l.stream.Replay(b.graph)
+	if r.model.head != nil {
+		head := b.head(r.model)
 		return errors.Join(err, gpu.Launch(l.stream, k.predict, k.predict.Cover(int(head.anchors), staged.count),
 			predictArguments{head, staged.outputs[0]}))
 	}
-	for i, output := range e.model.outputs {
-		features := b.locate(e.model.network.Outputs[output.Name])
+	for i, output := range r.model.outputs {
+		features := b.locate(r.model.network.Outputs[output.Name])
 		err = errors.Join(err, gpu.Launch(l.stream, k.toPlanes, k.toPlanes.Cover(features.pixels(), staged.count),
 			planesArguments{features, staged.outputs[i]}))
 	}

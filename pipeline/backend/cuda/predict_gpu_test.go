@@ -16,7 +16,7 @@ import (
 func checkAgainstCPU(t *testing.T, e *executor, spec infer.Spec, inputs infer.Tensors) {
 	t.Helper()
 	tolerance := 1e-4
-	if e.half() {
+	if e.replicas[0].half() {
 		tolerance = 5e-3
 	}
 	result := e.Execute([]*infer.Request{{Inputs: inputs}})[0]
@@ -49,7 +49,7 @@ func TestNetworkCalledDirectly(t *testing.T) {
 		e := load(t, b, spec)
 		inputs := layerstest.Pictures(t, 1, 3, 384, 640)
 		checkAgainstCPU(t, e, spec, inputs) // drafted, and in parts
-		if err := e.shelf.await(t.Context(), order{layers.Shape{Batch: 4, Height: 384, Width: 640}, true}); err != nil {
+		if err := e.replicas[0].shelf.await(t.Context(), order{layers.Shape{Batch: 4, Height: 384, Width: 640}, true}); err != nil {
 			t.Fatal(err)
 		}
 		checkAgainstCPU(t, e, spec, inputs)

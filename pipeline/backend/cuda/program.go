@@ -19,7 +19,7 @@ type program struct {
 	uses     int
 	lastUsed int64
 	// bound has an entry for each lane, which only that lane touches.
-	bound [laneCount]binding
+	bound []binding
 }
 
 // binding is a program recorded as a CUDA graph over one lane's memory.
@@ -30,19 +30,19 @@ type binding struct {
 	graph            *gpu.Graph
 }
 
-func (e *executor) newProgram(ctx context.Context, shape layers.Shape, tune bool) (*program, error) {
-	layout, err := e.model.layout(shape)
+func (r *replica) newProgram(ctx context.Context, shape layers.Shape, tune bool) (*program, error) {
+	layout, err := r.model.layout(shape)
 	if err != nil {
 		return nil, err
 	}
 	convolutions := map[cudnn.Convolution]string{}
-	for _, layer := range e.model.network.Layers {
-		if layer.Kind == layers.Conv && layer != e.model.stem {
-			convolutions[convolutionOf(layer, layout, e.format)] = layer.Name
+	for _, layer := range r.model.network.Layers {
+		if layer.Kind == layers.Conv && layer != r.model.stem {
+			convolutions[convolutionOf(layer, layout, r.format)] = layer.Name
 		}
 	}
-	p := &program{Layout: layout}
-	if p.plans, err = e.planAll(ctx, convolutions, tune); err != nil {
+	p := &program{Layout: layout, bound: make([]binding, cap(r.idle))}
+	if p.plans, err = r.planAll(ctx, convolutions, tune); err != nil {
 		return nil, err
 	}
 	for _, plan := range p.plans {
@@ -79,9 +79,9 @@ func convolutionOf(layer *layers.Layer, layout *layers.Layout, f format) cudnn.C
 }
 
 // bind makes room for the program in the lane's arena, and records it there unless that has been done.
-func (e *executor) bind(p *program, l *lane) (*binding, error) {
-	fresh := binding{Layout: p.Layout, format: e.format}
-	err := l.arena.divide(part{&fresh.arena, p.Elements * e.elementBytes()}, part{&fresh.workspace, p.workspaceBytes})
+func (r *replica) bind(p *program, l *lane) (*binding, error) {
+	fresh := binding{Layout: p.Layout, format: r.format}
+	err := l.arena.divide(part{&fresh.arena, p.Elements * r.elementBytes()}, part{&fresh.workspace, p.workspaceBytes})
 	if err != nil {
 		return nil, err
 	}
@@ -89,9 +89,9 @@ func (e *executor) bind(p *program, l *lane) (*binding, error) {
 	if bound.graph != nil && bound.arena == fresh.arena {
 		return bound, nil
 	}
-	e.recording.Lock()
-	defer e.recording.Unlock()
-	if fresh.graph, err = e.capture(1, func() error { return e.queueLayers(p, &fresh) }); err != nil {
+	r.recording.Lock()
+	defer r.recording.Unlock()
+	if fresh.graph, err = r.capture(1, func() error { return r.queueLayers(p, &fresh) }); err != nil {
 		return nil, err
 	}
 	if bound.graph != nil {

@@ -8,10 +8,10 @@ import (
 	"gantry/pipeline/internal/native/cudnn"
 )
 
-// queueLayers puts the network on the backend's stream. In a CUDA graph its independent branches run side by side,
+// queueLayers puts the network on the card's stream. In a CUDA graph its independent branches run side by side,
 // which matters when one layer is too small to fill the card.
-func (e *executor) queueLayers(p *program, b *binding) error {
-	network := e.model.network
+func (r *replica) queueLayers(p *program, b *binding) error {
+	network := r.model.network
 	ends := make([][]gpu.Node, len(network.Layers))
 	for i, waitsFor := range p.Dependencies(network) {
 		if p.workspaceBytes > 0 && i > 0 { // all layers share one workspace
@@ -22,7 +22,7 @@ func (e *executor) queueLayers(p *program, b *binding) error {
 			after = append(after, ends[earlier]...)
 		}
 		var err error
-		if ends[i], err = e.stream.Branch(after, func() error { return e.queueLayer(network.Layers[i], b, p.plans) }); err != nil {
+		if ends[i], err = r.stream.Branch(after, func() error { return r.queueLayer(network.Layers[i], b, p.plans) }); err != nil {
 			return fmt.Errorf("node %q: %w", network.Layers[i].Name, err)
 		}
 	}
@@ -30,41 +30,41 @@ func (e *executor) queueLayers(p *program, b *binding) error {
 	for _, nodes := range ends {
 		all = append(all, nodes...)
 	}
-	_, err := e.stream.Branch(all, func() error { return nil }) // a capture must end with no branch left open
+	_, err := r.stream.Branch(all, func() error { return nil }) // a capture must end with no branch left open
 	return err
 }
 
-// queueLayer puts one layer on the backend's stream.
-func (e *executor) queueLayer(layer *layers.Layer, b *binding, planned plans) error {
-	k, w := e.kernels, layer.Window
+// queueLayer puts one layer on the card's stream.
+func (r *replica) queueLayer(layer *layers.Layer, b *binding, planned plans) error {
+	k, w := r.kernels, layer.Window
 	input, second, output := b.locate(layer.Input), b.locate(layer.Second), b.locate(layer.Output)
-	weights, bias := e.weights.address.Plus(e.model.weights[layer]), e.weights.address.Plus(e.model.biases[layer])
+	weights, bias := r.weights.address.Plus(r.model.weights[layer]), r.weights.address.Plus(r.model.biases[layer])
 	window := windowArguments{input, output, int32(w.Kernel[0]), int32(w.Kernel[1]),
 		int32(w.Stride[0]), int32(w.Stride[1]), int32(w.PadBefore[0]), int32(w.PadBefore[1])}
 	switch {
-	case layer == e.model.stem:
+	case layer == r.model.stem:
 		output.channels = int32(layer.Output.Padded)
 		warps := divideUp(int(output.width), stemColumns) * divideUp(int(output.height), stemRows)
-		return gpu.Launch(e.stream, k.stem, k.stem.Cover(warps*warpThreads, b.Batch), stemArguments{input, output, weights, bias})
+		return gpu.Launch(r.stream, k.stem, k.stem.Cover(warps*warpThreads, b.Batch), stemArguments{input, output, weights, bias})
 	case layer.Kind == layers.Conv:
-		c := convolutionOf(layer, b.Layout, e.format)
-		return e.convolve(c, planned[c], cudnn.Operands{
+		c := convolutionOf(layer, b.Layout, r.format)
+		return r.convolve(c, planned[c], cudnn.Operands{
 			Input: input.data, Weights: weights, Output: output.data, Bias: bias, Residual: second.data, Workspace: b.workspace})
 	case layer.Kind == layers.Pointwise:
-		return gpu.Launch(e.stream, k.pointwise, k.pointwise.Cover(e.granules(output), b.Batch),
+		return gpu.Launch(r.stream, k.pointwise, k.pointwise.Cover(r.granules(output), b.Batch),
 			pointwiseArguments{input, second, output, 0, int32(layer.Activation), flag(layer.Multiply), layer.Slope})
 	case layer.Kind == layers.MaxPool:
-		return gpu.Launch(e.stream, k.maxPool, k.maxPool.Cover(e.granules(output), b.Batch), window)
+		return gpu.Launch(r.stream, k.maxPool, k.maxPool.Cover(r.granules(output), b.Batch), window)
 	case layer.Kind == layers.Upsample:
-		return gpu.Launch(e.stream, k.upsample, k.upsample.Cover(e.granules(input), b.Batch), window)
+		return gpu.Launch(r.stream, k.upsample, k.upsample.Cover(r.granules(input), b.Batch), window)
 	default:
 		output.channels = int32(layer.Output.Padded)
-		return gpu.Launch(e.stream, k.copy, k.copy.Cover(output.pixels()*layer.Output.Padded, b.Batch), copyArguments{input, output})
+		return gpu.Launch(r.stream, k.copy, k.copy.Cover(output.pixels()*layer.Output.Padded, b.Batch), copyArguments{input, output})
 	}
 }
 
-// convolve puts a convolution, with its bias, SiLU and residual, on the backend's stream.
-func (b *Backend) convolve(c cudnn.Convolution, p *plan, o cudnn.Operands) error {
+// convolve puts a convolution, with its bias, SiLU and residual, on the card's stream.
+func (b *card) convolve(c cudnn.Convolution, p *plan, o cudnn.Operands) error {
 	if err := b.handle.Run(p.Plan, o); err != nil || p.method.Fused {
 		return err
 	}

@@ -11,16 +11,15 @@ import (
 	"gantry/pipeline/tensor"
 )
 
-// TimeNetwork returns the card's time for one batch, from an input that is on the card to the whole output there.
-func (e *executor) TimeNetwork(ctx context.Context, batch, height, width, rounds int) (time.Duration, error) {
+func (r *replica) timeNetwork(ctx context.Context, batch, height, width, rounds int) (time.Duration, error) {
 	shape := layers.Shape{Batch: batch, Height: height, Width: width}
-	if batch < 1 || batch > e.batch || batch&(batch-1) != 0 {
-		return 0, infer.Errorf(infer.ErrInvalid, "the batch is %d; on this card it must be a power of two up to %d", batch, e.batch)
+	if batch < 1 || batch > r.batch || batch&(batch-1) != 0 {
+		return 0, infer.Errorf(infer.ErrInvalid, "the batch is %d; on this card it must be a power of two up to %d", batch, r.batch)
 	}
-	if err := e.shelf.await(ctx, order{shape, true}); err != nil {
+	if err := r.shelf.await(ctx, order{shape, true}); err != nil {
 		return 0, err
 	}
-	noise, err := tensor.New(e.pool, tensor.FP32, int64(batch), int64(e.model.network.Input.Channels), int64(height), int64(width))
+	noise, err := tensor.New(r.pool, tensor.FP32, int64(batch), int64(r.model.network.Input.Channels), int64(height), int64(width))
 	if err != nil {
 		return 0, err
 	}
@@ -29,25 +28,25 @@ func (e *executor) TimeNetwork(ctx context.Context, batch, height, width, rounds
 		values[i] = rand.Float32()
 	}
 	results := make([]infer.Result, 1)
-	rows, err := e.prepareRows([]*infer.Request{{Inputs: infer.Tensors{e.model.input.Name: noise}}}, shape, results)
+	rows, err := r.prepareRows([]*infer.Request{{Inputs: infer.Tensors{r.model.input.Name: noise}}}, shape, results)
 	defer results[0].Outputs.Release()
 	if err != nil {
 		return 0, err
 	}
 	var took time.Duration
-	err = e.run(shape, func(l *lane, b *binding, _ int) (int, error) {
+	err = r.run(shape, func(l *lane, b *binding, _ int) (int, error) {
 		if b.Batch < batch {
 			return 0, errors.New("the card has no room for that batch")
 		}
-		took, err = e.timeRows(l, b, rows, rounds)
+		took, err = r.timeRows(l, b, rows, rounds)
 		return batch, err
 	}, nil)
 	return took / time.Duration(rounds), err
 }
 
 // timeRows leaves out the conversion of the input, which has to be repeated because later layers reuse its memory.
-func (e *executor) timeRows(l *lane, b *binding, rows []row, rounds int) (time.Duration, error) {
-	staged, err := e.stageRows(l, rows)
+func (r *replica) timeRows(l *lane, b *binding, rows []row, rounds int) (time.Duration, error) {
+	staged, err := r.stageRows(l, rows)
 	if err != nil {
 		return 0, err
 	}
@@ -55,8 +54,8 @@ func (e *executor) timeRows(l *lane, b *binding, rows []row, rounds int) (time.D
 	for i := range times {
 		times[i], err = l.stream.Time(func() (err error) {
 			for round := 0; round < rounds && err == nil; round++ {
-				if err = e.queueInput(l, b, staged); err == nil && i != 1 {
-					err = e.queueNetwork(l, b, staged)
+				if err = r.queueInput(l, b, staged); err == nil && i != 1 {
+					err = r.queueNetwork(l, b, staged)
 				}
 			}
 			return err

@@ -102,7 +102,7 @@ func (b *planner) suggested(ctx context.Context, c cudnn.Convolution, kind metho
 }
 
 // race times each plan with the card to itself, on scratch tensors.
-func (b *Backend) race(c cudnn.Convolution, contenders []*plan) (*plan, error) {
+func (b *card) race(c cudnn.Convolution, contenders []*plan) (*plan, error) {
 	b.quiet.Lock()
 	defer b.quiet.Unlock()
 	b.recording.Lock()
@@ -141,7 +141,7 @@ func (b *Backend) race(c cudnn.Convolution, contenders []*plan) (*plan, error) {
 }
 
 // timeGraph replays the work as a graph, so that the time is the card's and not that of launching from Go.
-func (b *Backend) timeGraph(queue func() error) (time.Duration, error) {
+func (b *card) timeGraph(queue func() error) (time.Duration, error) {
 	graph, err := b.capture(runsPerTiming, queue)
 	if err != nil {
 		return 0, err
@@ -158,9 +158,9 @@ func (b *Backend) timeGraph(queue func() error) (time.Duration, error) {
 	return shortest, nil
 }
 
-// capture records repeats of the work on the backend's stream. It runs it once first, as kernels load on first use,
+// capture records repeats of the work on the card's stream. It runs it once first, as kernels load on first use,
 // which they cannot do during a capture. The caller holds recording.
-func (b *Backend) capture(repeats int, queue func() error) (*gpu.Graph, error) {
+func (b *card) capture(repeats int, queue func() error) (*gpu.Graph, error) {
 	if err := errors.Join(queue(), b.stream.Wait()); err != nil {
 		return nil, err
 	}

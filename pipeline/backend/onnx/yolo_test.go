@@ -22,7 +22,7 @@ func stockDetector(t testing.TB) func(file []byte) []vision.Detection {
 	if err := os.WriteFile(dir+"/"+builtin.NetworkFile, []byte(`{"stride":0}`), 0o644); err != nil {
 		t.Fatal(err)
 	}
-	backend := builtin.New(tensor.NewPool(nil))
+	backend := builtin.New(tensor.NewPool(nil), nil)
 	step := func(name string) infer.Executor {
 		executor, err := backend.Load(t.Context(), infer.Spec{Dir: dir, Parameters: map[string]string{"step": name}})
 		if err != nil {

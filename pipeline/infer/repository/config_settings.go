@@ -30,6 +30,7 @@ var treatments = map[string]treatment{
 	"output.reshape": refuse, "output.is_shape_tensor": refuse, "output.is_non_linear_format_io": refuse,
 
 	"instance_group": look, "instance_group.name": apply, "instance_group.count": apply,
+	"instance_group.kind": apply, "instance_group.gpus": apply,
 
 	"dynamic_batching": look, "dynamic_batching.preferred_batch_size": apply,
 	"dynamic_batching.max_queue_delay_microseconds": apply, "dynamic_batching.default_queue_policy": look,

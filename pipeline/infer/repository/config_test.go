@@ -18,23 +18,27 @@ func TestConfigFaultsNameTheirLine(t *testing.T) {
 	// Each fault starts on line 3, after a comment that mentions the same words.
 	const head = "# name input output max_batch_size sequence_batching \"x\" {\nbackend: \"test\"\n"
 	for fault, want := range map[string]string{
-		`max_batchsize: 8`:                       `:3: unknown field: max_batchsize`,
-		`max_batch_size: eight`:                  `:3: invalid value for int32 type: eight`,
-		`name: “m”`:                              `:3: `,
-		"input {\nname: \"x\"\n\n":               `:4: the file ends too early`,
-		"input { name: \"x\" }\nname: \"other\"": `:4: name is "other", but the folder is "m"`,
-		`max_batch_size: -1`:                     `:3: max_batch_size is -1`,
-		`platform: "onnxruntime_onnx"`:           `:3: platform "onnxruntime_onnx" does not go with backend "test"`,
-		`platform: "ensemble"`:                   `:3: an ensemble needs ensemble_scheduling`,
-		`ensemble_scheduling {}`:                 `:3: ensemble_scheduling needs platform "ensemble" and no backend`,
-		`default_model_filename: "../../a"`:      `:3: default_model_filename "../../a" must lie inside`,
-		`instance_group { count: -1 }`:           `:3: count is -1`,
-		`version_policy { latest {} }`:           `:3: version_policy chooses none of the versions [1]`,
-		`sequence_batching {}`:                   `:3: sequence_batching is not supported`,
-		`input { dims: 1 }`:                      `:3: an input has no name`,
-		`input { name: "x" data_type: 257 }`:     `:3: data_type 257 is unknown`,
-		`input { name: "x" dims: [0, 1, 1] }`:    `:3: input "x" has dims [0 1 1]`,
-		`input { name: "x" dims: [1, 1, 2] }`:    `:3: input "x" has shape [1 1 2] here, but [-1 -1 1] in the model`,
+		`max_batchsize: 8`:                          `:3: unknown field: max_batchsize`,
+		`max_batch_size: eight`:                     `:3: invalid value for int32 type: eight`,
+		`name: “m”`:                                 `:3: `,
+		"input {\nname: \"x\"\n\n":                  `:4: the file ends too early`,
+		"input { name: \"x\" }\nname: \"other\"":    `:4: name is "other", but the folder is "m"`,
+		`max_batch_size: -1`:                        `:3: max_batch_size is -1`,
+		`platform: "onnxruntime_onnx"`:              `:3: platform "onnxruntime_onnx" does not go with backend "test"`,
+		`platform: "ensemble"`:                      `:3: an ensemble needs ensemble_scheduling`,
+		`ensemble_scheduling {}`:                    `:3: ensemble_scheduling needs platform "ensemble" and no backend`,
+		`default_model_filename: "../../a"`:         `:3: default_model_filename "../../a" must lie inside`,
+		`instance_group { count: -1 }`:              `:3: count is -1`,
+		`instance_group { gpus: -1 }`:               `:3: instance_group has gpus [-1]`,
+		`instance_group { kind: KIND_CPU gpus: 0 }`: `:3: instance_group has KIND_CPU and gpus`,
+		`instance_group [{ kind: KIND_CPU }, {}]`:   `:3: instance_group mixes KIND_CPU`,
+		`instance_group { count: 2000000000 }`:      `the limit is 1024`,
+		`version_policy { latest {} }`:              `:3: version_policy chooses none of the versions [1]`,
+		`sequence_batching {}`:                      `:3: sequence_batching is not supported`,
+		`input { dims: 1 }`:                         `:3: an input has no name`,
+		`input { name: "x" data_type: 257 }`:        `:3: data_type 257 is unknown`,
+		`input { name: "x" dims: [0, 1, 1] }`:       `:3: input "x" has dims [0 1 1]`,
+		`input { name: "x" dims: [1, 1, 2] }`:       `:3: input "x" has shape [1 1 2] here, but [-1 -1 1] in the model`,
 
 		"input { name: \"x\"\nreshape {} }":                                `:4: input.reshape is not supported`,
 		"input [{ name: \"x\" },\n{ name: \"x\" }]":                        `:4: input "x" is listed twice`,
@@ -68,7 +72,7 @@ optimization { execution_accelerators { gpu_execution_accelerator: [{ name: "ten
 model_warmup [{ name: "w" batch_size: 1 inputs { key: "x" value: { data_type: TYPE_INT32 dims: [1, 1] zero_data: true } } }]
 response_cache { enable: false } model_transaction_policy { decoupled: False }`, "1"))
 	want := []string{
-		":2: instance_group.kind", ":2: instance_group.gpus", ":2: instance_group asks for 5 instances, and the engine runs 4",
+		":2: instance_group asks for 5 instances, and the engine runs 4",
 		":3: dynamic_batching.preserve_ordering", ":3: dynamic_batching.default_queue_policy.default_timeout_microseconds",
 		":4: optimization", ":5: model_warmup",
 	}
@@ -102,6 +106,13 @@ func TestModelFileAloneIsEnough(t *testing.T) {
 		output [{ name: "y" data_type: TYPE_INT32 dims: [-1, -1, 1] }, { name: "z" data_type: TYPE_INT32 dims: [-1, -1, 1] }]`)
 }
 
+func TestInstancesArePlacedOnTheirGPUs(t *testing.T) {
+	o := open(t, model("m", plain+`instance_group [{ count: 2 kind: KIND_GPU gpus: [0, 3] }, { gpus: 1 }]`, "1"))
+	if spec := o.specs[0]; !reflect.DeepEqual(spec.GPUs, []int{0, 0, 3, 3, 1}) || !spec.OnGPU || spec.OnCPU {
+		t.Errorf("the backend got %+v", spec)
+	}
+}
+
 func TestConfigIsAppliedHoweverItWasSaved(t *testing.T) {
 	const clean = `# Größe
 backend: "test"
@@ -128,7 +139,8 @@ parameters: { key: "mode" value: { string_value: "schön" } }
 			version_policy { latest { num_versions: 1 } } instance_group { name: "m" count: 3 }
 			dynamic_batching { preferred_batch_size: 8 } parameters { key: "mode" value { string_value: "schön" } }
 			input { name: "x" data_type: TYPE_INT32 dims: [1, 1] } output { name: "y" data_type: TYPE_INT32 dims: [-1, 1] }`)
-		want := infer.Spec{Name: "m", Dir: m.Dir(), File: "net.bin", MaxBatchSize: 8, Parameters: map[string]string{"mode": "schön"}}
+		want := infer.Spec{Name: "m", Dir: m.Dir(), File: "net.bin", MaxBatchSize: 8, Parameters: map[string]string{"mode": "schön"},
+			GPUs: []int{infer.EveryGPU, infer.EveryGPU, infer.EveryGPU}}
 		if !reflect.DeepEqual(o.specs, []infer.Spec{want}) || o.log.Len() > 0 {
 			t.Errorf("the backend got %+v, and the log is %q", o.specs, &o.log)
 		}

@@ -142,6 +142,9 @@ func (l *loader) buildBatcher(ctx context.Context, model *Model, c *config) erro
 	for key, value := range c.GetParameters() {
 		spec.Parameters[key] = value.GetStringValue()
 	}
+	if err := c.placeInstances(&spec); err != nil {
+		return err
+	}
 	executor, err := loadExecutor(ctx, backend, spec)
 	if err != nil {
 		return fmt.Errorf("backend %s: %w", format.backend, err)
@@ -180,8 +183,8 @@ func (l *loader) newBatcher(name string, executor infer.Executor, c *config) (*i
 	for _, size := range batching.GetPreferredBatchSize() {
 		config.PreferredSizes = append(config.PreferredSizes, int(size))
 	}
-	for _, group := range c.GetInstanceGroup() {
-		config.MaxInstances += int(max(group.GetCount(), 1))
+	if !own.Placed {
+		config.MaxInstances = c.instanceCount()
 	}
 	if possible := max(own.Instances, 1); config.MaxInstances > possible {
 		l.log.Warn("setting has no effect", "model", name, "setting", fmt.Sprintf(

@@ -24,7 +24,7 @@ func ColorMatrix(color vision.Color) [3][4]float32 { return color.Matrix() }
 
 // PictureInputs returns the Pixels and Layout tensors of a picture, which it borrows. The caller owns them.
 func PictureInputs(picture *vision.Picture) (infer.Tensors, error) {
-	if err := checkLayout(picture.Layout, len(picture.Pixels.Bytes())); err != nil {
+	if err := checkLayout(picture.Layout, picture.Pixels.Size()); err != nil {
 		return nil, fmt.Errorf("picture layout: %w", err)
 	}
 	layout, color := picture.Layout, int(picture.Color)
@@ -47,7 +47,7 @@ func Picture(inputs infer.Tensors) (*vision.Picture, error) {
 		return nil, err
 	}
 	picture.Color = vision.Color(color)
-	if err := checkLayout(picture.Layout, len(picture.Pixels.Bytes())); err != nil {
+	if err := checkLayout(picture.Layout, picture.Pixels.Size()); err != nil {
 		return nil, infer.Errorf(infer.ErrInvalid, "input %s: %w", Layout, err)
 	}
 	return picture, nil

@@ -1,6 +1,7 @@
 package cuda
 
 import (
+	"errors"
 	"fmt"
 	"runtime"
 	"unsafe"
@@ -15,7 +16,10 @@ const (
 	attributeComputeMinor    = 76
 )
 
-const hostAllocPortable = 1 // pinned for every card
+const (
+	hostAllocPortable   = 1 // pinned for every card
+	contextBlockingSync = 4 // the many threads that wait for decoders sleep instead of spinning
+)
 
 // Address is a place in device memory.
 type Address uintptr
@@ -26,7 +30,8 @@ func (a Address) Plus(bytes int) Address { return a + Address(bytes) }
 // Device is one GPU and its primary context. Unless a method says otherwise, call it inside Do,
 // and likewise the methods of whatever it creates.
 type Device struct {
-	Name string
+	Ordinal int
+	Name    string
 	// Compute is the compute capability times ten, such as 61 for a GTX 1060.
 	Compute         int
 	Multiprocessors int
@@ -41,18 +46,16 @@ type Device struct {
 // Open starts the driver and takes the GPU with that ordinal. It needs no Do.
 // The context lasts as long as the process, since pinned memory may outlive any one user of the card.
 func Open(ordinal int) (*Device, error) {
-	api, err := openDriver()
+	count, err := Count()
 	if err != nil {
 		return nil, err
 	}
-	var count, version int32
-	if err := api.check("count GPUs", api.deviceGetCount(&count)); err != nil {
-		return nil, err
+	if ordinal >= count {
+		return nil, fmt.Errorf("there is no GPU %d: the driver sees %d, counted from 0", ordinal, count)
 	}
-	if ordinal >= int(count) {
-		return nil, fmt.Errorf("there is no GPU %d: the driver sees %d", ordinal, count)
-	}
-	d := &Device{api: api}
+	api, _ := openDriver() // Count has opened it
+	var version int32
+	d := &Device{Ordinal: ordinal, api: api}
 	if err := api.check("open the GPU", api.deviceGet(&d.handle, int32(ordinal))); err != nil {
 		return nil, err
 	}
@@ -62,6 +65,7 @@ func Open(ordinal int) (*Device, error) {
 	d.Name, d.DriverVersion = unix.ByteSliceToString(name), int(version)
 	d.Compute = 10*d.attribute(attributeComputeMajor) + d.attribute(attributeComputeMinor)
 	d.Multiprocessors = d.attribute(attributeMultiprocessors)
+	api.primaryCtxSetFlags(d.handle, contextBlockingSync) // if refused, waits cost CPU time but still work
 	if err := api.check("create a context on "+d.Name, api.primaryCtxRetain(&d.context, d.handle)); err != nil {
 		return nil, err
 	}
@@ -119,4 +123,24 @@ func (d *Device) FreePinned(memory []byte) {
 	if memory != nil {
 		d.api.memFreeHost(unsafe.Pointer(unsafe.SliceData(memory)))
 	}
+}
+
+// Download copies from the device at once. It needs no Do.
+func (d *Device) Download(to []byte, from Address) error {
+	return d.Do(func() error {
+		stream, err := d.NewStream(Urgent)
+		if err != nil {
+			return err
+		}
+		defer stream.Close()
+		return errors.Join(stream.Download(to, from), stream.Wait())
+	})
+}
+
+// Lost returns an error if the context is poisoned or the card has gone, which only a new process can mend. It needs no Do.
+func (d *Device) Lost() error {
+	return d.Do(func() error {
+		_, _, err := d.Memory()
+		return err
+	})
 }

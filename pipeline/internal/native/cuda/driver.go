@@ -4,6 +4,7 @@ package cuda
 import (
 	"errors"
 	"fmt"
+	"sync"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -28,6 +29,7 @@ type driver struct {
 	deviceGetName      func(name *byte, size, device int32) status
 	deviceGetAttribute func(value *int32, attribute, device int32) status
 	primaryCtxRetain   func(context *uintptr, device int32) status
+	primaryCtxSetFlags func(device int32, flags uint32) status
 	ctxSetCurrent      func(context uintptr) status
 
 	memGetInfo      func(free, total *uint64) status
@@ -37,9 +39,10 @@ type driver struct {
 	memFreeHost     func(memory unsafe.Pointer) status
 	memcpyHtoDAsync func(to Address, from unsafe.Pointer, size uint64, stream uintptr) status
 	memcpyDtoHAsync func(to unsafe.Pointer, from Address, size uint64, stream uintptr) status
+	memcpyAsync     func(to, from Address, size uint64, stream uintptr) status
 	memsetD16Async  func(to Address, value uint16, count uint64, stream uintptr) status
 
-	streamCreate         func(stream *uintptr, flags uint32) status
+	streamCreate         func(stream *uintptr, flags uint32, priority int32) status
 	streamDestroy        func(stream uintptr) status
 	streamBeginCapture   func(stream uintptr, mode int32) status
 	streamEndCapture     func(stream uintptr, graph *uintptr) status
@@ -62,7 +65,10 @@ type driver struct {
 		stream uintptr, parameters *unsafe.Pointer, extra uintptr) status
 }
 
-func openDriver() (*driver, error) {
+// openDriver binds the library once, as the driver is one for the process.
+var openDriver = sync.OnceValues(bindDriver)
+
+func bindDriver() (*driver, error) {
 	lib, err := nvidia.Open("libcuda.so.1")
 	if err != nil {
 		return nil, fmt.Errorf("no NVIDIA driver: %w", err)
@@ -74,11 +80,12 @@ func openDriver() (*driver, error) {
 		"cuDeviceGetAttribute": &d.deviceGetAttribute, "cuDevicePrimaryCtxRetain": &d.primaryCtxRetain,
 		"cuCtxSetCurrent": &d.ctxSetCurrent,
 
+		"cuDevicePrimaryCtxSetFlags_v2": &d.primaryCtxSetFlags, "cuMemcpyAsync": &d.memcpyAsync,
 		"cuMemGetInfo_v2": &d.memGetInfo, "cuMemAlloc_v2": &d.memAlloc, "cuMemFree_v2": &d.memFree,
 		"cuMemHostAlloc": &d.memHostAlloc, "cuMemFreeHost": &d.memFreeHost, "cuMemsetD16Async": &d.memsetD16Async,
 		"cuMemcpyHtoDAsync_v2": &d.memcpyHtoDAsync, "cuMemcpyDtoHAsync_v2": &d.memcpyDtoHAsync,
 
-		"cuStreamCreate": &d.streamCreate, "cuStreamDestroy_v2": &d.streamDestroy,
+		"cuStreamCreateWithPriority": &d.streamCreate, "cuStreamDestroy_v2": &d.streamDestroy,
 		"cuStreamBeginCapture_v2": &d.streamBeginCapture,
 		"cuStreamEndCapture":      &d.streamEndCapture, "cuEventCreate": &d.eventCreate, "cuEventDestroy_v2": &d.eventDestroy,
 		"cuEventRecord": &d.eventRecord, "cuEventSynchronize": &d.eventSynchronize, "cuEventElapsedTime": &d.eventElapsedTime,
@@ -94,6 +101,20 @@ func openDriver() (*driver, error) {
 	}
 	return d, d.check("start the NVIDIA driver", d.init(0))
 }
+
+// Count returns how many GPUs the driver sees.
+func Count() (int, error) {
+	api, err := openDriver()
+	if err != nil {
+		return 0, err
+	}
+	var count int32
+	err = api.check("count GPUs", api.deviceGetCount(&count))
+	return int(count), err
+}
+
+// Check turns a CUresult from another of the driver's libraries into an error.
+func (d *Device) Check(step string, result int32) error { return d.api.check(step, status(result)) }
 
 func (d *driver) check(step string, code status) error {
 	switch code {

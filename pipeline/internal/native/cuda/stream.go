@@ -18,11 +18,21 @@ type Stream struct {
 	start, end uintptr // events
 }
 
+// Priority decides whose blocks start first when the card is full.
+type Priority int32
+
+// The priorities. The driver clamps them to the card's range.
+const (
+	Ordinary Priority = 0
+	// Urgent is for short work that would otherwise wait behind a whole batch.
+	Urgent Priority = -1
+)
+
 // NewStream creates a stream.
-func (d *Device) NewStream() (*Stream, error) {
+func (d *Device) NewStream(priority Priority) (*Stream, error) {
 	s := &Stream{api: d.api}
 	err := errors.Join(
-		d.api.check("create a stream", d.api.streamCreate(&s.handle, streamNonBlocking)),
+		d.api.check("create a stream", d.api.streamCreate(&s.handle, streamNonBlocking, int32(priority))),
 		d.api.check("create an event", d.api.eventCreate(&s.start, 0)),
 		d.api.check("create an event", d.api.eventCreate(&s.end, eventBlockingSync)))
 	if err != nil {
@@ -50,6 +60,11 @@ func (s *Stream) Upload(to Address, from []byte) error {
 // Download copies from the device. The bytes are there after Wait.
 func (s *Stream) Download(to []byte, from Address) error {
 	return s.api.check("copy from the GPU", s.api.memcpyDtoHAsync(unsafe.Pointer(unsafe.SliceData(to)), from, uint64(len(to)), s.handle))
+}
+
+// Copy copies within a card, or from another.
+func (s *Stream) Copy(to, from Address, bytes int) error {
+	return s.api.check("copy on the GPU", s.api.memcpyAsync(to, from, uint64(bytes), s.handle))
 }
 
 // Fill sets an even number of bytes to a repeated 16-bit value.
