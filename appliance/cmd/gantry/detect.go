@@ -67,11 +67,7 @@ func (c *detectCommand) Run(ctx context.Context, log *slog.Logger) error {
 	if err != nil {
 		return err
 	}
-	config := engines.Config{Engine: c.Engine}
-	if cache, err := os.UserCacheDir(); err == nil {
-		config.CacheDir = filepath.Join(cache, "gantry", "engines")
-	}
-	set, err := engines.Open(ctx, config, log)
+	set, err := openEngines(ctx, c.Engine, log)
 	if err != nil {
 		return err
 	}
@@ -83,6 +79,15 @@ func (c *detectCommand) Run(ctx context.Context, log *slog.Logger) error {
 	defer repo.Close()
 	options.Detector, options.Pool, options.GPU = detector, set.Pool(), set.Decoders()
 	return detect.Run(ctx, c.Inputs, options)
+}
+
+// openEngines keeps tuned kernels in the user's cache folder.
+func openEngines(ctx context.Context, engine string, log *slog.Logger) (*engines.Set, error) {
+	config := engines.Config{Engine: engine}
+	if cache, err := os.UserCacheDir(); err == nil {
+		config.CacheDir = filepath.Join(cache, "gantry", "engines")
+	}
+	return engines.Open(ctx, config, log)
 }
 
 // loadDetector builds the very ensemble that the server would run. Its files go as soon as they are loaded,
