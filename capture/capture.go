@@ -27,6 +27,8 @@ type Packet struct {
 	Keyframe bool
 	// AfterGap is set on the first packet of a connection and after any loss: what follows may refer to missing pictures.
 	AfterGap bool
+	// Hidden is set on a picture that was trimmed from a file. It is decoded, as others refer to it, and not shown.
+	Hidden bool
 	// PTS is the picture's time on the stream's own clock. With B-frames it does not rise in order of arrival.
 	PTS time.Duration
 	// Received is when the packet's last byte arrived.

@@ -16,17 +16,20 @@ import (
 
 const maxComplaint = 4 << 10
 
-// readWithFFmpeg has FFmpeg turn the file into H.264 in MPEG-TS, without loss where it can.
+// readWithFFmpeg has FFmpeg turn the file into H.264 or H.265 in MPEG-TS, without loss where it can.
 func (s *Source) readWithFFmpeg(ctx context.Context, foreign *foreignError, out emit) error {
 	program, err := exec.LookPath("ffmpeg")
 	if err != nil {
 		return fmt.Errorf("%w needs FFmpeg, and there is no ffmpeg on PATH; install it, or convert the file on another machine with: "+
 			"ffmpeg -i FILE -an -c:v libx264 -pix_fmt yuv420p converted.mp4", foreign)
 	}
-	if foreign.mayCopy {
-		// The filter refuses any codec but H.264, before the first picture.
+	// Each filter refuses any codec but its own, before the first picture.
+	for _, filter := range []string{"h264_mp4toannexb", "hevc_mp4toannexb"} {
+		if !foreign.mayCopy {
+			break
+		}
 		emitted := false
-		err := s.runFFmpeg(ctx, program, []string{"-c:v", "copy", "-bsf:v", "h264_mp4toannexb"}, func(packet capture.Packet, due time.Duration) error {
+		err := s.runFFmpeg(ctx, program, []string{"-c:v", "copy", "-bsf:v", filter}, func(packet capture.Packet, due time.Duration) error {
 			emitted = true
 			return out(packet, due)
 		})

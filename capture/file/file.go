@@ -1,4 +1,5 @@
-// Package file reads video files: H.264 in MP4, MOV, MPEG-TS or raw, and raw MJPEG, by itself; all else through FFmpeg.
+// Package file reads video files: H.264 and H.265 in MP4, MOV, MPEG-TS or raw, and raw MJPEG, by itself;
+// all else through FFmpeg.
 package file
 
 import (
@@ -22,8 +23,7 @@ const (
 	maxLag = time.Second
 )
 
-// Source is a capture.Source. A picture's PTS counts from the first one shown; it is negative for those that an
-// MP4's edit list hides, which are delivered because later pictures refer to them.
+// Source is a capture.Source. A picture's PTS counts from the first one shown.
 type Source struct {
 	Path string
 	// Loop starts again at the end, with timestamps that go on rising.
@@ -49,7 +49,7 @@ func (s *Source) Stream(ctx context.Context, deliver func(capture.Packet)) error
 			return ctx.Err()
 		case err != nil:
 			return fmt.Errorf("%s: %w", s.Path, err)
-		case !p.decodable:
+		case !p.decodable || p.count == 0:
 			return fmt.Errorf("%s: the file holds no picture that can be decoded; it may be cut off, or not be video", s.Path)
 		case !s.Loop:
 			return io.EOF
@@ -92,21 +92,26 @@ type player struct {
 	offset    time.Duration // where this pass begins on the timeline
 	decodable bool
 
-	count            int // of pictures in this pass
+	begun            bool // this pass has had a picture
+	count            int  // of pictures shown in this pass
 	earliest, latest time.Duration
 	firstDue         time.Duration
 }
 
 func (p *player) play(packet capture.Packet, due time.Duration) error {
-	if p.count == 0 {
-		p.earliest, p.latest, p.firstDue = packet.PTS, packet.PTS, due
-		packet.AfterGap = p.offset == 0 || !packet.Keyframe
+	if !p.begun {
+		p.begun, packet.AfterGap = true, p.offset == 0 || !packet.Keyframe
 	}
-	p.count++
-	p.earliest, p.latest = min(p.earliest, packet.PTS), max(p.latest, packet.PTS)
 	p.decodable = p.decodable || packet.Keyframe
-	if p.paced {
-		p.wait(p.offset + due - p.firstDue)
+	if !packet.Hidden { // a hidden one takes no time
+		if p.count == 0 {
+			p.earliest, p.latest, p.firstDue = packet.PTS, packet.PTS, due
+		}
+		p.count++
+		p.earliest, p.latest = min(p.earliest, packet.PTS), max(p.latest, packet.PTS)
+		if p.paced {
+			p.wait(p.offset + due - p.firstDue)
+		}
 	}
 	if err := p.ctx.Err(); err != nil {
 		return err
@@ -133,7 +138,7 @@ func (p *player) rewind() {
 		interval = length / time.Duration(p.count-1)
 	}
 	p.offset += length + interval
-	p.count, p.decodable = 0, false
+	p.count, p.begun, p.decodable = 0, false, false
 }
 
 // duration converts ticks of a clock without overflowing on long recordings.

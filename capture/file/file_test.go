@@ -3,6 +3,7 @@ package file_test
 import (
 	"bytes"
 	"context"
+	"encoding/binary"
 	"errors"
 	"io"
 	"math/rand/v2"
@@ -31,10 +32,18 @@ const (
 
 // clips makes source.mp4, with B-frames, two slices a picture and sound in its first track, and then other
 // files from it. Each output is FFmpeg's options followed by a name.
-func clips(t *testing.T, outputs ...string) (dir string) {
+func clips(t *testing.T, outputs ...string) (dir string) { return clipsOf(t, capture.H264, outputs...) }
+
+// The H.265 clip's keyframes are CRA pictures with leading pictures, and its count of order wraps every 16.
+var encoders = map[capture.Codec]struct{ format, options string }{
+	capture.H264: {"h264", "libx264 -x264-params bframes=3:b-adapt=0:slices=2:scenecut=0"},
+	capture.H265: {"hevc", "libx265 -x265-params log-level=0:bframes=2:b-adapt=0:ctu=16:slices=2:scenecut=0:log2-max-poc-lsb=4:temporal-layers=1"},
+}
+
+func clipsOf(t *testing.T, codec capture.Codec, outputs ...string) (dir string) {
 	dir = t.TempDir()
 	testvideo.FFmpeg(t, dir, nil, "-f lavfi -i sine=d=6:r=8000 -f lavfi -i testsrc=s=96x64:r=10:d=6 -map 0 -map 1 -pix_fmt yuv420p "+
-		"-c:v libx264 -g 20 -x264-params bframes=3:b-adapt=0:slices=2:scenecut=0 source.mp4")
+		"-g 20 -c:v "+encoders[codec].options+" source.mp4")
 	if len(outputs) > 0 {
 		testvideo.FFmpeg(t, dir, nil, "-i source.mp4 "+strings.Join(outputs, " "))
 	}
@@ -96,20 +105,32 @@ func evenlySpaced(packets []capture.Packet, step time.Duration) bool {
 	return true
 }
 
+func eachCodec(t *testing.T, test func(*testing.T, capture.Codec)) {
+	for codec := range encoders {
+		t.Run(string(codec), func(t *testing.T) { test(t, codec) })
+	}
+}
+
 func TestEveryContainerGivesTheSamePacketsWithoutFFmpeg(t *testing.T) {
+	eachCodec(t, testEveryContainer)
+}
+
+func testEveryContainer(t *testing.T, codec capture.Codec) {
+	format := encoders[codec].format
 	outputs := []string{
 		"-c copy -movflags faststart fast.mp4", "-c copy quicktime.mov", "-c copy -use_editlist 0 unedited.mp4",
 		"-c copy -movflags negative_cts_offsets negative.mp4", "-c copy -output_ts_offset 5 delayed.mp4",
 		"-c copy -movflags frag_keyframe fragmented.mp4", "-c copy -movflags frag_keyframe+empty_moov+default_base_moof dash.mp4",
 		"-map 0 -c copy -movflags frag_keyframe+empty_moov+omit_tfhd_offset implied.mp4",
-		"-c copy plain.ts", "-an -c copy camcorder.m2ts", "-c copy -output_ts_offset 95440 wrapping.ts", "-c copy raw.h264",
+		"-c copy plain.ts", "-an -c copy camcorder.m2ts", "-c copy -output_ts_offset 95440 wrapping.ts", "-c copy raw." + format,
+		"-c copy -tag:v " + map[capture.Codec]string{capture.H264: "avc3", capture.H265: "hvc1"}[codec] + " tagged.mp4",
 	}
-	dir := clips(t, outputs...)
+	dir := clipsOf(t, codec, outputs...)
 	want := mustRead(t, filepath.Join(dir, "source.mp4"))
 	if len(want) != pictures || !evenlySpaced(want, interval) || slices.IsSorted(times(want)) {
 		t.Fatalf("times %v", times(want))
 	}
-	if !slices.Equal(testvideo.Checksums(t, joined(want), "-f h264 -i -"), testvideo.Checksums(t, nil, "-i "+filepath.Join(dir, "source.mp4"))) {
+	if !slices.Equal(testvideo.Checksums(t, joined(want), "-f "+format+" -i -"), testvideo.Checksums(t, nil, "-i "+filepath.Join(dir, "source.mp4"))) {
 		t.Error("the packets decode to other pictures than the file")
 	}
 	t.Setenv("PATH", "")
@@ -119,7 +140,7 @@ func TestEveryContainerGivesTheSamePacketsWithoutFFmpeg(t *testing.T) {
 			t.Errorf("%s: %d pictures at %v", name(output), len(got), times(got))
 		}
 		for i, packet := range got {
-			if packet.Keyframe != (i%20 == 0) || packet.AfterGap != (i == 0) {
+			if packet.Codec != codec || packet.Hidden || packet.Keyframe != (packet.PTS%(20*interval) == 0) || packet.AfterGap != (i == 0) {
 				t.Errorf("%s, picture %d: keyframe %v, after gap %v", name(output), i, packet.Keyframe, packet.AfterGap)
 			}
 		}
@@ -142,11 +163,47 @@ func TestRealClips(t *testing.T) {
 	}
 }
 
-func TestPicturesThatAnEditHidesComeBeforeZero(t *testing.T) {
-	dir := clips(t)
-	testvideo.FFmpeg(t, dir, nil, "-ss 2.5 -i source.mp4 -c copy trimmed.mp4")
-	if got := mustRead(t, filepath.Join(dir, "trimmed.mp4")); len(got) != 40 || !got[0].Keyframe || got[0].PTS != -5*interval {
-		t.Errorf("times %v", times(got))
+func TestTrimmedFileShowsOnlyWhatWasKeptInEachLoop(t *testing.T) {
+	eachCodec(t, func(t *testing.T, codec capture.Codec) {
+		dir := clipsOf(t, codec)
+		testvideo.FFmpeg(t, dir, nil, "-ss 2.5 -i source.mp4 -an -c copy trimmed.mp4")
+		// Editors cut the end by the edit list alone.
+		data := content(t, dir, "trimmed.mp4")
+		binary.BigEndian.PutUint32(data[bytes.LastIndex(data, []byte("elst"))+12:], 2300) // ms
+		path := write(t, data)
+		if first := mustRead(t, path)[0]; !first.Keyframe || !first.Hidden || first.PTS != -5*interval {
+			t.Errorf("the first picture is at %v, hidden %v", first.PTS, first.Hidden)
+		}
+		synctest.Test(t, func(t *testing.T) {
+			ctx, cancel := context.WithCancel(t.Context())
+			defer cancel()
+			var shown []capture.Packet
+			began := time.Now()
+			_ = (&file.Source{Path: path, Loop: true, Paced: true}).Stream(ctx, func(p capture.Packet) {
+				if !p.Hidden {
+					shown = append(shown, p)
+				}
+				if len(shown) == 2*23 {
+					cancel()
+				}
+			})
+			if second := shown[23].Received.Sub(began); !evenlySpaced(shown, interval) || second != 23*interval {
+				t.Errorf("the second pass began at %v; times %v", second, times(shown))
+			}
+		})
+	})
+}
+
+func TestH265CutAtAnOpenKeyframeLoopsCleanly(t *testing.T) {
+	whole := mustRead(t, filepath.Join(clipsOf(t, capture.H265), "source.mp4"))
+	second := slices.IndexFunc(whole, func(p capture.Packet) bool { return p.PTS == 20*interval })
+	if whole[second+1].PTS > whole[second].PTS {
+		t.Fatal("the keyframe has no leading picture")
+	}
+	want := testvideo.Checksums(t, joined(whole), "-f hevc -i -")[20:]
+	cut := mustRead(t, write(t, joined(whole[second:])))
+	if got := testvideo.Checksums(t, joined(slices.Concat(cut, cut)), "-f hevc -i -"); !slices.Equal(got, slices.Concat(want, want)) || !evenlySpaced(cut, interval) {
+		t.Errorf("%d pictures in two loops of %d; times %v", len(got), len(want), times(cut))
 	}
 }
 
@@ -165,34 +222,51 @@ func TestTransportStreamsJoinedOrDamaged(t *testing.T) {
 }
 
 func TestOtherFormatsGoThroughFFmpeg(t *testing.T) {
-	outputs := []string{"-c copy copied.mkv", "-an -c:v mjpeg -s 95x63 odd.avi", "-an -c:v mpeg4 part2.mp4", "-an -c:v mpeg2video mpeg2.ts",
-		"-an -c:v ffv1 lossless.mkv", "-an -c:v libx265 -x265-params log-level=0 hevc.mp4"}
+	outputs := []string{"-an -c:v mjpeg -s 95x63 odd.avi", "-an -c:v mpeg4 part2.mp4", "-an -c:v mpeg2video mpeg2.ts",
+		"-an -c:v ffv1 lossless.mkv"}
 	dir := clips(t, outputs...)
-	for i, output := range outputs {
+	for _, output := range outputs {
 		got := mustRead(t, write(t, content(t, dir, name(output))))
 		if len(got) != pictures || !evenlySpaced(got, interval) || !got[0].Keyframe || got[0].Codec != capture.H264 {
 			t.Errorf("%s: times %v", name(output), times(got))
 		}
-		if i == 0 && !bytes.Equal(joined(got), joined(mustRead(t, filepath.Join(dir, "source.mp4")))) {
-			t.Error("H.264 in Matroska was encoded again")
-		}
 	}
 	t.Setenv("PATH", "")
-	for name, want := range map[string]string{"odd.avi": "AVI", "hevc.mp4": "H.265", "mpeg2.ts": "MPEG2"} {
+	for name, want := range map[string]string{"odd.avi": "AVI", "part2.mp4": "MPEG-4 Part 2", "mpeg2.ts": "MPEG2"} {
 		if _, err := read(t, filepath.Join(dir, name)); !strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), "-c:v libx264") {
 			t.Errorf("%s without FFmpeg: %v", name, err)
 		}
 	}
 }
 
+func TestMatroskaIsNotEncodedAgain(t *testing.T) {
+	eachCodec(t, func(t *testing.T, codec capture.Codec) {
+		dir := clipsOf(t, codec, "-c copy copied.mkv")
+		got, want := mustRead(t, filepath.Join(dir, "copied.mkv")), mustRead(t, filepath.Join(dir, "source.mp4"))
+		if !bytes.Equal(joined(got), joined(want)) || !slices.Equal(times(got), times(want)) {
+			t.Errorf("times %v", times(got))
+		}
+	})
+}
+
 func TestPhoneVideoIsTurnedUpright(t *testing.T) {
-	data := content(t, clips(t, "-an -c copy video.mp4"), "video.mp4")
-	matrix := data[bytes.LastIndex(data, []byte("tkhd"))+44:]
-	copy(matrix, "\x00\x00\x00\x00\x00\x01\x00\x00\x00\x00\x00\x00\xff\xff\x00\x00\x00\x00\x00\x00")
-	picture := testvideo.FFmpeg(t, "", mustRead(t, write(t, data))[0].Data, "-f h264 -i - -c:v pgm -f image2pipe -")
-	if !bytes.HasPrefix(picture, []byte("P5\n64 96\n")) {
-		t.Errorf("the picture begins %.12q", picture)
-	}
+	const grey = " -frames:v 1 -pix_fmt gray -f rawvideo -"
+	eachCodec(t, func(t *testing.T, codec capture.Codec) {
+		dir := clipsOf(t, codec, "-an -c copy -t 0.3 video.mp4")
+		for turn, c := range map[string][4]int32{
+			"transpose=clock": {0, 1, -1, 0}, "hflip,vflip": {-1, 0, 0, -1}, "transpose=cclock": {0, -1, 1, 0}, "hflip": {-1, 0, 0, 1},
+		} {
+			data := content(t, dir, "video.mp4")
+			for i, at := range []int{0, 4, 12, 16} {
+				binary.BigEndian.PutUint32(data[bytes.LastIndex(data, []byte("tkhd"))+44+at:], uint32(c[i]<<16))
+			}
+			got := testvideo.FFmpeg(t, "", mustRead(t, write(t, data))[0].Data, "-i -"+grey)
+			want := testvideo.FFmpeg(t, dir, nil, "-i video.mp4 -vf "+turn+grey)
+			if !slices.EqualFunc(got, want, func(a, b byte) bool { return max(a, b)-min(a, b) < 40 }) {
+				t.Errorf("%s: the picture is not upright", turn)
+			}
+		}
+	})
 }
 
 func TestBadFilesNameTheCause(t *testing.T) {
@@ -216,9 +290,11 @@ func TestBadFilesNameTheCause(t *testing.T) {
 	}
 }
 
-func TestCorruptFilesGiveWellFormedPacketsOrAnError(t *testing.T) {
-	outputs := []string{"-an -c copy -t 1 plain.mp4", "-c copy -t 1 -movflags frag_keyframe+empty_moov fragmented.mp4", "-c copy -t 1 plain.ts", "-c copy -t 1 raw.h264"}
-	dir, random := clips(t, outputs...), rand.New(rand.NewPCG(1, 2))
+func TestCorruptFilesGiveWellFormedPacketsOrAnError(t *testing.T) { eachCodec(t, testCorruptFiles) }
+
+func testCorruptFiles(t *testing.T, codec capture.Codec) {
+	outputs := []string{"-an -c copy -t 1 plain.mp4", "-c copy -t 1 -movflags frag_keyframe+empty_moov fragmented.mp4", "-c copy -t 1 plain.ts", "-c copy -t 1 raw." + encoders[codec].format}
+	dir, random := clipsOf(t, codec, outputs...), rand.New(rand.NewPCG(1, 2))
 	t.Setenv("PATH", "")
 	for _, output := range outputs {
 		clean := content(t, dir, name(output))

@@ -10,10 +10,9 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/bluenviron/mediacommon/v2/pkg/codecs/h264"
-
-	"gantry/capture/internal/avc"
+	"gantry/capture"
 	"gantry/capture/internal/jpegscan"
+	"gantry/capture/internal/nal"
 )
 
 const headSize = 4096
@@ -21,7 +20,7 @@ const headSize = 4096
 // foreignError says, before any picture has been emitted, that a file needs FFmpeg.
 type foreignError struct {
 	what string
-	// mayCopy is set if the file may hold H.264 that only needs taking out of its container.
+	// mayCopy is set if the file may hold H.264 or H.265 that only needs taking out of its container.
 	mayCopy bool
 }
 
@@ -46,8 +45,8 @@ func (s *Source) readNative(f *io.SectionReader, out emit) error {
 		return readMP4(f, out)
 	case isMJPEG(head):
 		return s.readMJPEG(f, out)
-	case isH264(head):
-		return readH264(f, out)
+	case rawCodec(head) != "":
+		return readRaw(f, rawCodec(head), out)
 	case bytes.HasPrefix(head, []byte("RIFF")) && len(head) >= 12 && string(head[8:12]) == "AVI ":
 		// FFmpeg takes a cut-off AVI for a short one. A recorder that could not go back leaves all ones here.
 		if size := binary.LittleEndian.Uint32(head[4:]); size != 1<<32-1 && int64(size) > f.Size() {
@@ -84,18 +83,11 @@ func isMJPEG(head []byte) bool {
 	return at == 0 || at > 0 && head[at-1] == '\n' && isText(head[:at])
 }
 
-// isH264 tells H.264 by its first unit from H.265 and MPEG-2, which use the same start code.
-func isH264(head []byte) bool {
+// rawCodec names the codec of a file that begins with a start code, or returns "".
+func rawCodec(head []byte) capture.Codec {
 	rest := bytes.TrimLeft(head, "\x00")
-	if len(head)-len(rest) < 2 || len(rest) < 3 || rest[0] != 1 || rest[1]&0x80 != 0 {
-		return false
+	if len(head)-len(rest) < 2 || len(rest) == 0 || rest[0] != 1 {
+		return ""
 	}
-	switch unit := rest[1:]; avc.Type(unit) {
-	case h264.NALUTypeSEI, h264.NALUTypeAccessUnitDelimiter:
-		return unit[0]&0x60 == 0
-	case h264.NALUTypeSPS, h264.NALUTypePPS, h264.NALUTypeIDR, h264.NALUTypeNonIDR:
-		return true
-	default:
-		return false
-	}
+	return nal.Sniff(rest[1:])
 }

@@ -7,7 +7,7 @@ import (
 
 	"github.com/abema/go-mp4"
 
-	"gantry/capture/internal/avc"
+	"gantry/capture/internal/nal"
 )
 
 // maxSamples is the most pictures in an MP4 file: over three days at 60 a second.
@@ -22,6 +22,8 @@ type sample struct {
 	delay       int32  // from decoding to display
 	description uint32 // from 1
 }
+
+func (s sample) shown() int64 { return s.dts + int64(s.delay) }
 
 func readMP4(f *io.SectionReader, out emit) error {
 	movie, fragments, err := topBoxes(f)
@@ -74,7 +76,7 @@ func topBoxes(f *io.SectionReader) (movie *mp4.BoxInfo, fragments []*mp4.BoxInfo
 
 func (t *mp4Track) play(f io.ReaderAt, out emit) error {
 	var (
-		packer  avc.Packer
+		packer  nal.Packer
 		current uint32
 		data    []byte
 	)
@@ -82,12 +84,15 @@ func (t *mp4Track) play(f io.ReaderAt, out emit) error {
 		if s.description == 0 || int(s.description) > len(t.descriptions) {
 			return fmt.Errorf("the MP4 file is damaged at picture %d: %w; copy it again", i+1, errIndex)
 		}
-		if s.size > avc.MaxPicture {
+		if s.size > nal.MaxPicture {
 			return errTooLarge
 		}
 		description := t.descriptions[s.description-1]
 		if s.description != current {
 			current = s.description
+			if description.codec != packer.Codec {
+				packer = nal.Packer{Codec: description.codec}
+			}
 			for _, unit := range description.parameterSets {
 				packer.Remember(unit)
 			}
@@ -101,7 +106,7 @@ func (t *mp4Track) play(f io.ReaderAt, out emit) error {
 			return fmt.Errorf("the MP4 file is damaged at picture %d of %d; copy it again", i+1, len(t.samples))
 		}
 		if packet, ok := packer.Pack(units); ok {
-			packet.PTS = duration(s.dts+int64(s.delay)-t.zero, t.clock)
+			packet.PTS, packet.Hidden = duration(s.shown()-t.zero, t.clock), t.hides(s)
 			if err := out(packet, duration(s.dts, t.clock)); err != nil {
 				return err
 			}
@@ -121,7 +126,7 @@ func splitByLength(data []byte, lengthSize int) (units [][]byte, ok bool) {
 		if data = data[lengthSize:]; length > len(data) {
 			return nil, false
 		}
-		units, data = append(units, avc.Split(data[:length])...), data[length:]
+		units, data = append(units, nal.Split(data[:length])...), data[length:]
 	}
 	return units, len(units) > 0 || padding
 }

@@ -1,21 +1,18 @@
 package file
 
 import (
-	"bytes"
-	"encoding/binary"
 	"errors"
-	"fmt"
 	"io"
+	"math"
+	"slices"
 	"strings"
 
 	"github.com/abema/go-mp4"
-
-	"gantry/capture/internal/avc"
 )
 
 const (
 	maxDescriptionBytes = 1 << 20
-	visualEntrySize     = 86 // bytes of a video sample description before its child boxes
+	maxEdits            = 256 // a longer edit list is ignored
 )
 
 var errNoVideo = errors.New("the file holds no video")
@@ -23,16 +20,12 @@ var errNoVideo = errors.New("the file holds no video")
 // mp4Track is the index of a file's first video track.
 type mp4Track struct {
 	id           uint32
-	clock        int64 // ticks a second
-	zero         int64 // the time of the first picture shown
-	end          int64 // of decoding the last sample so far
+	clock        int64  // ticks a second
+	zero         int64  // the time of the first picture shown
+	end          int64  // of decoding the last sample so far
+	edits        []edit // the parts that are shown; none means all
 	descriptions []sampleDescription
 	samples      []sample
-}
-
-type sampleDescription struct {
-	lengthSize    int
-	parameterSets [][]byte
 }
 
 // boxes looks boxes up by path, and keeps the first error.
@@ -119,14 +112,9 @@ func (t *mp4Track) readHeader(b *boxes, trak *mp4.BoxInfo) error {
 	t.id, t.clock = header.TrackID, int64(media.Timescale)
 	entries := b.payload(stsd[0], maxDescriptionBytes)
 	for kind, entry := range children(entries, 8) {
-		if kind != "avc1" && kind != "avc3" {
-			return &foreignError{what: "an MP4 file of " + codecName(kind)}
-		}
-		description := sampleDescription{lengthSize: 4}
-		for kind, config := range children(entry, visualEntrySize) {
-			if kind == "avcC" {
-				description = parseAVCConfig(config[mp4.SmallHeaderSize:])
-			}
+		description, err := parseDescription(kind, entry)
+		if err != nil {
+			return err
 		}
 		t.descriptions = append(t.descriptions, description)
 	}
@@ -136,80 +124,42 @@ func (t *mp4Track) readHeader(b *boxes, trak *mp4.BoxInfo) error {
 	return nil
 }
 
-// children yields the whole boxes in data after a fixed part. The library knows only some codecs' descriptions.
-func children(data []byte, fixed int) func(func(string, []byte) bool) {
-	return func(yield func(string, []byte) bool) {
-		for rest := data[min(fixed, len(data)):]; len(rest) >= mp4.SmallHeaderSize; {
-			size := int(binary.BigEndian.Uint32(rest))
-			if size < mp4.SmallHeaderSize || size > len(rest) || !yield(string(rest[4:8]), rest[:size]) {
-				return
-			}
-			rest = rest[size:]
-		}
-	}
+// edit is a span of the track's own clock, from start up to but not including end.
+type edit struct{ start, end int64 }
+
+func (t *mp4Track) hides(s sample) bool {
+	return len(t.edits) > 0 && !slices.ContainsFunc(t.edits, func(e edit) bool { return s.shown() >= e.start && s.shown() < e.end })
 }
 
-// parseAVCConfig takes what it can: the parameter sets may be in the samples too.
-func parseAVCConfig(config []byte) sampleDescription {
-	if len(config) < 5 {
-		return sampleDescription{lengthSize: 4}
-	}
-	description := sampleDescription{lengthSize: int(config[4]&3) + 1}
-	rest := bytes.NewBuffer(config[5:])
-	for _, mask := range []byte{0x1F, 0xFF} { // sequence sets, then picture sets
-		count, _ := rest.ReadByte()
-		for range count & mask {
-			if length := rest.Next(2); len(length) == 2 {
-				description.parameterSets = append(description.parameterSets, avc.Split(rest.Next(int(binary.BigEndian.Uint16(length))))...)
-			}
-		}
-	}
-	return description
-}
-
-func codecName(kind string) string {
-	switch kind {
-	case "hvc1", "hev1":
-		return "H.265 (HEVC)"
-	case "av01":
-		return "AV1"
-	case "vp09":
-		return "VP9"
-	case "mp4v":
-		return "MPEG-4 Part 2"
-	}
-	return fmt.Sprintf("the codec %q", kind)
-}
-
-// applyEdits sets the start and the end from the edit list. Cuts between them are played through.
+// applyEdits notes which pictures the edit list shows. They keep their order and the time between them.
 func (t *mp4Track) applyEdits(b *boxes, movie, trak *mp4.BoxInfo, fragmented bool) {
-	if len(t.samples) == 0 {
-		return
-	}
-	shown := func(s sample) int64 { return s.dts + int64(s.delay) }
-	t.zero = shown(t.samples[0])
-	for _, s := range t.samples {
-		t.zero = min(t.zero, shown(s))
-	}
 	var (
 		list   mp4.Elst
 		header mp4.Mvhd
 	)
-	if !b.first(trak, "edts/elst", &list) || !b.first(movie, "mvhd", &header) || header.Timescale == 0 {
-		return
-	}
-	for i := range list.Entries {
-		start := list.GetMediaTime(i)
-		if start < 0 || start >= t.end {
-			continue // an empty edit only delays the picture against the sound
-		}
-		t.zero = max(t.zero, start)
-		if length := list.GetSegmentDuration(i); length > 0 && i == len(list.Entries)-1 && !fragmented {
-			end := float64(start) + float64(length)*float64(t.clock)/float64(header.Timescale)
-			for len(t.samples) > 1 && float64(shown(t.samples[len(t.samples)-1])) >= end {
-				t.samples = t.samples[:len(t.samples)-1]
+	if b.first(trak, "edts/elst", &list) && b.first(movie, "mvhd", &header) && header.Timescale != 0 && len(list.Entries) <= maxEdits {
+		for i := range list.Entries {
+			e := edit{list.GetMediaTime(i), math.MaxInt64}
+			// A fragmented file's list was written before its length was known.
+			if length := float64(list.GetSegmentDuration(i)) * float64(t.clock) / float64(header.Timescale); length > 0 && length < 1<<53 && !fragmented {
+				e.end = e.start + int64(math.Ceil(length))
+			}
+			if e.start >= 0 { // an empty edit only delays the picture against the sound
+				t.edits = append(t.edits, e)
 			}
 		}
-		return
 	}
+	if !slices.ContainsFunc(t.samples, func(s sample) bool { return !t.hides(s) }) {
+		t.edits = nil // a list that shows nothing is wrong
+	}
+	last := -1
+	for i, s := range t.samples {
+		if !t.hides(s) {
+			if last < 0 || s.shown() < t.zero {
+				t.zero = s.shown()
+			}
+			last = i
+		}
+	}
+	t.samples = t.samples[:last+1]
 }

@@ -11,14 +11,14 @@ import (
 	"time"
 
 	"gantry/capture"
-	"gantry/capture/internal/avc"
 	"gantry/capture/internal/jpegscan"
+	"gantry/capture/internal/nal"
 )
 
 // maxReorder is the most pictures (as fields) that can be decoded before one and shown after it.
 const maxReorder = 32
 
-var errTooLarge = fmt.Errorf("a picture is over the limit of %d MiB; the file is damaged, or is not video", avc.MaxPicture>>20)
+var errTooLarge = fmt.Errorf("a picture is over the limit of %d MiB; the file is damaged, or is not video", nal.MaxPicture>>20)
 
 func (s *Source) readMJPEG(f io.Reader, out emit) error {
 	scanner := jpegscan.New(f)
@@ -44,26 +44,27 @@ func (s *Source) readMJPEG(f io.Reader, out emit) error {
 	}
 }
 
-func readH264(f io.Reader, out emit) error {
+func readRaw(f io.Reader, codec capture.Codec, out emit) error {
 	scanner := bufio.NewScanner(f)
-	scanner.Buffer(make([]byte, 1<<20), avc.MaxPicture)
+	scanner.Buffer(make([]byte, 1<<20), nal.MaxPicture)
 	scanner.Split(splitAtStartCode)
 	var (
-		timer  = rawTimer{out: out}
+		timer  = rawTimer{out: out, packer: nal.Packer{Codec: codec}, orderer: nal.NewOrderer(codec)}
 		units  [][]byte
 		size   int
 		sliced bool
 	)
 	for scanner.Scan() {
-		for _, unit := range avc.Split(scanner.Bytes()) {
-			if sliced && avc.StartsPicture(unit) {
+		for _, unit := range nal.Split(scanner.Bytes()) {
+			role := nal.RoleOf(codec, unit)
+			if sliced && role.StartsPicture() {
 				if err := timer.add(units); err != nil {
 					return err
 				}
 				units, size, sliced = nil, 0, false
 			}
-			units, sliced = append(units, bytes.Clone(unit)), sliced || avc.IsSlice(unit)
-			if size += len(unit); size > avc.MaxPicture {
+			units, sliced = append(units, bytes.Clone(unit)), sliced || role.IsSlice()
+			if size += len(unit); size > nal.MaxPicture {
 				return errTooLarge
 			}
 		}
@@ -78,8 +79,8 @@ func readH264(f io.Reader, out emit) error {
 }
 
 func splitAtStartCode(data []byte, atEOF bool) (int, []byte, error) {
-	if at := bytes.Index(data, []byte(avc.StartCode)); at >= 0 {
-		return at + len(avc.StartCode), data[:at], nil
+	if at := bytes.Index(data, []byte(nal.StartCode)); at >= 0 {
+		return at + len(nal.StartCode), data[:at], nil
 	}
 	if atEOF && len(data) > 0 {
 		return len(data), data, nil
@@ -90,8 +91,8 @@ func splitAtStartCode(data []byte, atEOF bool) (int, []byte, error) {
 // rawTimer gives times to pictures that have none. It holds them until their order of display is certain.
 type rawTimer struct {
 	out     emit
-	packer  avc.Packer
-	orderer avc.Orderer
+	packer  nal.Packer
+	orderer nal.Orderer
 
 	held, untimed []*rawPicture // in decoding order
 	shown, due    time.Duration
@@ -99,7 +100,7 @@ type rawTimer struct {
 
 type rawPicture struct {
 	capture.Packet
-	place  avc.Place
+	place  nal.Place
 	length time.Duration
 	timed  bool
 }
@@ -110,7 +111,7 @@ func (t *rawTimer) add(units [][]byte) error {
 		return nil
 	}
 	picture := &rawPicture{Packet: packet, place: t.orderer.Place(units), length: defaultInterval}
-	if fps := t.orderer.FPS(); fps >= 0.1 && fps <= 240 { // some encoders state their clock's rate instead
+	if fps := picture.place.FPS; fps >= 0.1 && fps <= 240 { // some encoders state their clock's rate instead
 		picture.length = time.Duration(float64(time.Second) / fps)
 	}
 	if picture.place.Field {

@@ -8,7 +8,8 @@ import (
 
 	"github.com/asticode/go-astits"
 
-	"gantry/capture/internal/avc"
+	"gantry/capture"
+	"gantry/capture/internal/nal"
 )
 
 const (
@@ -19,11 +20,11 @@ const (
 
 var errTSLoss = errors.New("transport packets are missing or damaged")
 
-// tsReader follows the first H.264 stream of an MPEG-TS.
+// tsReader follows the first H.264 or H.265 stream of an MPEG-TS.
 type tsReader struct {
 	out     emit
 	dropped func(error)
-	packer  avc.Packer
+	packer  nal.Packer
 
 	pid     uint16 // 0 until the program's table is found
 	counter int    // of the last packet on pid, or -1
@@ -88,8 +89,12 @@ func (r *tsReader) skips(packet *astits.Packet) bool {
 func (r *tsReader) choose(program *astits.PMTData) error {
 	var other error
 	for _, stream := range program.ElementaryStreams {
-		if stream.StreamType == astits.StreamTypeH264Video {
-			r.pid = stream.ElementaryPID
+		switch stream.StreamType {
+		case astits.StreamTypeH264Video:
+			r.pid, r.packer.Codec = stream.ElementaryPID, capture.H264
+			return nil
+		case astits.StreamTypeH265Video:
+			r.pid, r.packer.Codec = stream.ElementaryPID, capture.H265
 			return nil
 		}
 		if stream.StreamType.IsVideo() {
@@ -117,14 +122,14 @@ func (r *tsReader) add(pes *astits.PESData) error {
 	if r.data != nil {
 		r.data = append(r.data, pes.Data...)
 	}
-	if len(r.data) > avc.MaxPicture {
+	if len(r.data) > nal.MaxPicture {
 		return errTooLarge
 	}
 	return nil
 }
 
 func (r *tsReader) flush() error {
-	packet, ok := r.packer.Pack(avc.Split(r.data))
+	packet, ok := r.packer.Pack(nal.Split(r.data))
 	if !ok {
 		return nil
 	}
@@ -152,7 +157,7 @@ func (r *tsReader) finish(packets *tsPackets) error {
 	case packets.partial:
 		return cutOff(fmt.Sprintf("after %.1f s", duration(r.ticks, tsClock).Seconds()))
 	case r.pid == 0:
-		return &foreignError{what: "an MPEG-TS file that lists no H.264 video"}
+		return &foreignError{what: "an MPEG-TS file that lists no H.264 or H.265 video"}
 	}
 	return r.flush()
 }

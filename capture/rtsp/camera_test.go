@@ -38,6 +38,21 @@ const (
 	setsLine = "a=fmtp:96 packetization-mode=1;sprop-parameter-sets=Z00AFJYB,aO48gA==\r\n"
 )
 
+// The same for H.265.
+const (
+	vps265   = "\x40\x01\x0c\x01\xff\xff\x01\x60\x90\x5d"
+	sps265   = "\x42\x01\x01\x01\x60\x11\x11\x11\x90\x11\x11\x11\x11\x11\x5d\xa0"
+	pps265   = "\x44\x01\xc1\x72"
+	idr265   = "\x26\x01\xafidr"
+	rest265  = "\x26\x01\x2fsecond slice"
+	cra265   = "\x2a\x01\xafcra"
+	bla265   = "\x22\x01\xafcra"
+	rasl265  = "\x10\x01\xe0leading"
+	trail265 = "\x02\x01\xd0predicted"
+
+	h265SDP = "v=0\r\nm=video 0 RTP/AVP 96\r\na=rtpmap:96 H265/90000\r\na=control:track1\r\n"
+)
+
 type request struct {
 	method, target string
 	header         textproto.MIMEHeader

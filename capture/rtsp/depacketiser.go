@@ -7,12 +7,11 @@ import (
 	"sync"
 	"time"
 
-	"github.com/bluenviron/gortsplib/v5/pkg/format/rtph264"
 	"github.com/bluenviron/gortsplib/v5/pkg/liberrors"
 	"github.com/pion/rtp"
 
 	"gantry/capture"
-	"gantry/capture/internal/avc"
+	"gantry/capture/internal/nal"
 )
 
 // unitOverhead is counted for each unit, so that the limit on a picture's size also bounds their number.
@@ -21,18 +20,18 @@ const unitOverhead = 64
 var (
 	errLost     = errors.New("packets were lost between the camera and here")
 	errHeadless = errors.New("a picture came without its first slice")
-	errTooLarge = fmt.Errorf("a picture is over the limit of %d MiB", avc.MaxPicture>>20)
+	errNoSets   = errors.New("keyframes come without their parameter sets; switch on SPS and PPS in the stream in the camera's settings")
+	errTooLarge = fmt.Errorf("a picture is over the limit of %d MiB", nal.MaxPicture>>20)
 )
 
-// depacketiser turns RTP packets into pictures. The library joins fragments into NAL units. Pictures are put
-// together here, since the library trusts the marker bit and does not say which timestamp a picture had.
+// depacketiser turns RTP packets into pictures. Unlike the library, it does not trust the marker bit.
 type depacketiser struct {
 	deliver func(capture.Packet)
 	dropped func(error)
 
 	mu      sync.Mutex // over UDP, RTP and RTCP are read on two goroutines
-	joiner  rtph264.Decoder
-	packer  avc.Packer
+	joiner  joiner
+	packer  nal.Packer
 	clock   int
 	foreign uint64 // packets of other payload types since the last of ours; they use up sequence numbers
 
@@ -48,13 +47,13 @@ type depacketiser struct {
 }
 
 func newDepacketiser(deliver func(capture.Packet), dropped func(error)) *depacketiser {
-	return &depacketiser{deliver: deliver, dropped: dropped, joiner: rtph264.Decoder{PacketizationMode: 1}}
+	return &depacketiser{deliver: deliver, dropped: dropped}
 }
 
 func (d *depacketiser) describe(video track) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.clock = cmp.Or(video.clock, videoClock)
+	d.clock, d.packer.Codec = cmp.Or(video.clock, videoClock), video.codec
 	for _, unit := range video.parameterSets {
 		d.packer.Remember(unit)
 	}
@@ -64,6 +63,7 @@ func (d *depacketiser) lost(packets uint64) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if packets > d.foreign {
+		d.joiner = joiner{}
 		d.drop(errLost)
 	}
 }
@@ -85,20 +85,13 @@ func (d *depacketiser) receive(packet *rtp.Packet) {
 	defer d.mu.Unlock()
 	d.foreign = 0
 	if len(packet.Payload) > 0 { // an empty one is padding, or keeps a firewall open
-		marked := *packet
-		marked.Marker = true // makes the library hand over each unit as soon as it is whole
-		joined, err := d.joiner.Decode(&marked)
-		switch {
-		case errors.Is(err, rtph264.ErrMorePacketsNeeded), errors.Is(err, rtph264.ErrNonStartingPacketAndNoPrevious):
-			return
-		case err != nil:
+		d.follow(announcedCodec(packet.Payload))
+		units, err := d.joiner.units(d.packer.Codec, packet.Payload)
+		if err != nil {
 			d.drop(err)
-			return
 		}
-		for _, data := range joined {
-			for _, unit := range avc.Split(data) {
-				d.add(unit, packet.Timestamp)
-			}
+		for _, unit := range units {
+			d.add(unit, packet.Timestamp)
 		}
 	}
 	if packet.Marker && d.sliced && !d.falseMarks {
@@ -107,23 +100,32 @@ func (d *depacketiser) receive(packet *rtp.Packet) {
 	}
 }
 
+// follow starts afresh when the stream announces another codec than the one in use.
+func (d *depacketiser) follow(codec capture.Codec) {
+	if codec != "" && codec != d.packer.Codec {
+		d.joiner, d.packer, d.falseMarks = joiner{}, nal.Packer{Codec: codec}, false
+		d.units, d.size, d.sliced = nil, 0, false
+	}
+}
+
 func (d *depacketiser) add(unit []byte, stamp uint32) {
-	if d.sliced && avc.StartsPicture(unit) {
+	role := nal.RoleOf(d.packer.Codec, unit)
+	if d.sliced && role.StartsPicture() {
 		d.flush()
 	}
 	switch {
-	case avc.IsFirstSlice(unit):
+	case role == nal.FirstSlice:
 		if d.started {
 			d.ticks += int64(int32(stamp - d.stamp)) // signed, for B-frames and for the clock's wrap
 		}
 		d.stamp, d.started, d.sliced, d.endedByMark = stamp, true, true, false
-	case avc.IsSlice(unit) && !d.sliced:
+	case role == nal.LaterSlice && !d.sliced:
 		d.falseMarks = d.falseMarks || d.endedByMark && stamp == d.stamp
 		d.drop(errHeadless)
 		return
 	}
 	d.units, d.size, d.received = append(d.units, unit), d.size+len(unit)+unitOverhead, time.Now()
-	if d.size > avc.MaxPicture {
+	if d.size > nal.MaxPicture {
 		d.drop(errTooLarge)
 	}
 }
@@ -134,6 +136,9 @@ func (d *depacketiser) flush() {
 		packet.PTS = time.Duration(d.ticks/clock)*time.Second + time.Duration(d.ticks%clock)*time.Second/time.Duration(clock)
 		packet.Received = d.received
 		d.deliver(packet)
+		if d.packer.LacksSets() {
+			d.dropped(errNoSets)
+		}
 	}
 	d.units, d.size, d.sliced = nil, 0, false
 }
@@ -145,7 +150,8 @@ func (d *depacketiser) drop(cause error) {
 	}
 	d.units, d.size, d.sliced, d.endedByMark = nil, 0, false, false
 	d.packer.Lost()
-	if d.started {
+	// A connection may begin in the middle of a picture.
+	if d.started || errors.Is(cause, errInterleaved) {
 		d.dropped(cause)
 	}
 }

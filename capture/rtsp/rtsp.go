@@ -1,4 +1,4 @@
-// Package rtsp reads H.264 cameras over RTSP.
+// Package rtsp reads H.264 and H.265 cameras over RTSP.
 package rtsp
 
 import (

@@ -33,7 +33,7 @@ func TestQuirksThatStillPlay(t *testing.T) {
 	for name, c := range map[string]camera{
 		"broken audio after":    {sdp: videoSDP + setsLine + audio},
 		"broken audio before":   {sdp: strings.Replace(videoSDP, "m=video", audio+"m=video", 1) + setsLine},
-		"H.265 before H.264":    {sdp: strings.Replace(videoSDP, "m=video", "m=video 0 RTP/AVP 98\r\na=rtpmap:98 H265/90000\r\nm=video", 1) + setsLine},
+		"JPEG before H.264":     {sdp: strings.Replace(videoSDP, "m=video", "m=video 0 RTP/AVP 98\r\na=rtpmap:98 JPEG/90000\r\nm=video", 1) + setsLine},
 		"sloppy description":    {sdp: "junk\no=x\na=control:/\nm=video 0 RTP/AVP 96 \na=rtpmap: 96 h264\na=control: track1 \na=fmtp:97 Sprop-Parameter-Sets=AAAAAWdNABSWAQ, aO48gA,?;\n\x00"},
 		"no OPTIONS":            {answer: answering("OPTIONS", "501 Not Implemented")},
 		"odd DESCRIBE headers":  {answer: answering("DESCRIBE", "200 OK\r\nContent-Type: text/plain\r\nContent-Base: nonsense")},
@@ -136,7 +136,7 @@ func TestSilenceAtAnyStepEndsTheConnection(t *testing.T) {
 
 func TestFailuresNameTheCause(t *testing.T) {
 	for want, c := range map[string]camera{
-		"sends H.265":           {sdp: strings.Replace(videoSDP, "H264", "H265", 1)},
+		"out of decoding order": {sdp: h265SDP + "a=fmtp:96 sprop-max-don-diff=2\r\n"},
 		"sends JPEG over RTP":   {sdp: "v=0\r\nm=video 0 RTP/AVP 26\r\n"},
 		"describes no video":    {sdp: "v=0\r\nm=audio 0 RTP/AVP 0\r\n"},
 		"is not a URL":          {sdp: videoSDP[:len(videoSDP)-2] + "#%\r\n"},

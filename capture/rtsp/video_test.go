@@ -1,6 +1,7 @@
 package rtsp_test
 
 import (
+	"encoding/base64"
 	"slices"
 	"testing"
 	"time"
@@ -15,6 +16,10 @@ type picture struct {
 func TestPicturesFromPackets(t *testing.T) {
 	const start, end = 0x80, 0x40
 	whole := func(payload string, ms int) sent { return sent{payload: payload, stamp: uint32(ms * 90), marker: true} }
+	encode := func(unit string) string { return base64.StdEncoding.EncodeToString([]byte(unit)) }
+	sets265 := h265SDP + "a=fmtp:96 sprop-pps=" + encode(pps265) + "; sprop-sps=" + encode(sps265) + ";sprop-vps=" + encode(vps265) + "\r\n"
+	aggregate265 := "\x60\x01\x00\x0a" + vps265 + "\x00\x10" + sps265 + "\x00\x04" + pps265
+	key265 := func(units ...string) string { return annexB(vps265, sps265, pps265) + annexB(units...) }
 	first := picture{annexB(sps, pps, idr), true, true, 0}
 	for name, c := range map[string]struct {
 		sdp  string
@@ -53,6 +58,27 @@ func TestPicturesFromPackets(t *testing.T) {
 		"a marker on every slice is learnt": {"",
 			[]sent{whole(idr, 0), whole(idrRest, 0), whole(idr, 40), whole(idrRest, 40), whole(predicted, 80)},
 			[]picture{first, {annexB(sps, pps, idr, idrRest), true, true, 40}}},
+		"another payload type between fragments": {"",
+			[]sent{{payload: fragment(start, idr[1:3])}, {payload: "meta", foreign: true}, whole(fragment(end, idr[3:]), 0)},
+			[]picture{first}},
+		"a fragment missing with no gap in the numbers": {"",
+			[]sent{whole(idr, 0), {payload: fragment(start, idr[1:]), stamp: 3600}, whole(predicted, 80), whole(predicted, 120)},
+			[]picture{first, {annexB(predicted), false, true, 120}}},
+		"no markers, and a picture set before each picture": {"",
+			[]sent{{payload: idr}, {payload: pps + "2"}, {payload: predicted, stamp: 3600}, {payload: predicted, stamp: 7200}},
+			[]picture{first, {annexB(sps, pps+"2", predicted), false, false, 40}}},
+		"H.265 with parameter sets only in the description": {sets265,
+			[]sent{{payload: "\x4e\x01maker's SEI"}, {payload: idr265}, whole(rest265, 0), whole(trail265, 40)},
+			[]picture{{key265(idr265, rest265), true, true, 0}, {annexB(trail265), false, false, 40}}},
+		"H.265 in aggregates, fragments and a lone fragment": {h265SDP,
+			[]sent{{payload: aggregate265}, {payload: "\x62\x01\x93" + idr265[2:4]}, whole("\x62\x01\x53"+idr265[4:], 0), whole("\x62\x01\xc1"+trail265[2:], 40)},
+			[]picture{{key265(idr265), true, true, 0}, {annexB(trail265), false, false, 40}}},
+		"H.265 joined at a CRA picture": {sets265,
+			[]sent{whole(cra265, 0), whole(rasl265, -40), whole(trail265, 40), whole(cra265, 120), whole(rasl265, 80)},
+			[]picture{{key265(bla265), true, true, 0}, {annexB(trail265), false, false, 40}, {key265(cra265), true, false, 120}, {annexB(rasl265), false, false, 80}}},
+		"H.265 described as H.264, and back": {"",
+			[]sent{{payload: aggregate265}, whole(idr265, 0), {payload: "\x78\x00\x06" + sps + "\x00\x04" + pps}, whole(idr, 40)},
+			[]picture{{key265(idr265), true, true, 0}, {annexB(sps, pps, idr), true, true, 40}}},
 		"start codes, padding and private packets": {"",
 			[]sent{whole(annexB(sps, pps, idr)+"\x00\x00", 0), {}, {payload: "meta", foreign: true}, whole(predicted, 40)},
 			[]picture{first, {annexB(predicted), false, false, 40}}},

@@ -11,19 +11,20 @@ import (
 	"gantry/pipeline/vision"
 )
 
-// pixelFormat is a planar format with three components.
+// pixelFormat is a planar format with one component or three.
 type pixelFormat struct {
 	subX, subY int
 	depth      int  // bits in a sample; more than 8 take two bytes, low one first
 	rgb        bool // the planes are green, blue, red
+	grey       bool // there is only luma
 }
 
-// parsePixelFormat reads FFmpeg's names, such as yuv420p, yuvj422p and gbrp10le.
+// parsePixelFormat reads FFmpeg's names, such as yuv420p, yuvj422p, gbrp10le and gray10le.
 func parsePixelFormat(name string) (pixelFormat, error) {
-	family, depth, _ := strings.Cut(strings.Replace(name, "yuvj", "yuv", 1), "p")
+	family, depth, _ := strings.Cut(strings.Replace(strings.Replace(name, "yuvj", "yuv", 1), "gray", "grayp", 1), "p")
 	format, known := map[string]pixelFormat{
 		"yuv420": {subX: 2, subY: 2}, "yuv422": {subX: 2, subY: 1}, "yuv444": {subX: 1, subY: 1},
-		"gbr": {subX: 1, subY: 1, rgb: true},
+		"gbr": {subX: 1, subY: 1, rgb: true}, "gray": {subX: 2, subY: 2, grey: true},
 	}[family]
 	format.depth = 8
 	if depth != "" {
@@ -60,8 +61,14 @@ func (s *videoSurface) Picture(Fit) (*vision.Picture, error) {
 		return nil, err
 	}
 	s.copyPlane(0, pixels.Bytes()[:first.Offset], width, format.depth)
-	s.copyPlane(1, pixels.Bytes()[first.Offset:second.Offset], chromaWidth, format.depth)
-	s.copyPlane(2, pixels.Bytes()[second.Offset:], chromaWidth, format.depth)
+	if format.grey { // as neutral chroma, so that the range still applies
+		for i, chroma := 0, pixels.Bytes()[first.Offset:]; i < len(chroma); i++ {
+			chroma[i] = 128
+		}
+	} else {
+		s.copyPlane(1, pixels.Bytes()[first.Offset:second.Offset], chromaWidth, format.depth)
+		s.copyPlane(2, pixels.Bytes()[second.Offset:], chromaWidth, format.depth)
+	}
 
 	layout := vision.Layout{Width: width, Height: height, SourceWidth: width, SourceHeight: height, Orientation: 1,
 		Color: videoColor(s.frame.Matrix(), s.frame.FullRange(), s.options.Range), Planes: [3]vision.Plane{luma, first, second}}

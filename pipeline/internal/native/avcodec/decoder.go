@@ -32,6 +32,8 @@ type Options struct {
 	// Patient holds back as many pictures as the standard allows a stream to reorder, where the stream does not say.
 	// Otherwise the decoder learns the depth from the stream, which adds no delay and may cost a picture.
 	Patient bool
+	// RefuseDamage makes Send fail at a fault that the decoder would otherwise conceal.
+	RefuseDamage bool
 }
 
 // Decoder decodes one stream, on the calling goroutine.
@@ -57,6 +59,9 @@ func (l *Library) NewDecoder(name string, options Options) (*Decoder, error) {
 	}
 	if options.Patient {
 		settings["strict"] = "strict"
+	}
+	if options.RefuseDamage {
+		settings["err_detect"] = "explode"
 	}
 	for option, value := range settings {
 		if code := l.setOption(d.context, option, value, 0); code < 0 {

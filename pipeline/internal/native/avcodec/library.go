@@ -21,7 +21,7 @@ const (
 const logQuiet = -8 // AV_LOG_QUIET
 
 // ErrMissing is in the chain of Load's error.
-var ErrMissing = errors.New("H.264 needs FFmpeg's libavcodec")
+var ErrMissing = errors.New("H.264 and H.265 need FFmpeg's libavcodec")
 
 // frameFields are the offsets of the AVFrame fields that move between versions.
 type frameFields struct {
