@@ -4,15 +4,17 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"slices"
 
 	"gantry/appliance/internal/simulate"
 )
 
 type simulateCommand struct {
 	Video    string  `arg:"" help:"The video file to play in a loop."`
-	RTSP     string  `name:"rtsp" default:"127.0.0.1:8554" help:"Address of the H.264 camera, or off. Port 0 picks a free one."`
+	RTSP     string  `name:"rtsp" default:"127.0.0.1:8554" help:"Address of the RTSP camera, or off. Port 0 picks a free one."`
 	HTTP     string  `name:"http" default:"127.0.0.1:8080" help:"Address of the MJPEG camera, or off. Port 0 picks a free one."`
 	Name     string  `default:"cam" help:"The path in both URLs."`
+	Cameras  int     `placeholder:"N" help:"Play as this many cameras, at NAME1 to NAMEn, out of step with each other."`
 	Username string  `help:"Demand a login with this name."`
 	Password string  `help:"The login's password."`
 	Auth     string  `enum:"basic,digest" default:"digest" help:"The kind of login: ${enum}."`
@@ -20,7 +22,7 @@ type simulateCommand struct {
 }
 
 func (c *simulateCommand) config(log *slog.Logger) simulate.Config {
-	return simulate.Config{Video: c.Video, RTSP: c.RTSP, HTTP: c.HTTP, Name: c.Name,
+	return simulate.Config{Video: c.Video, RTSP: c.RTSP, HTTP: c.HTTP, Name: c.Name, Cameras: c.Cameras,
 		Username: c.Username, Password: c.Password, Auth: c.Auth, FPS: c.FPS, Log: log}
 }
 
@@ -31,10 +33,8 @@ func (c *simulateCommand) Run(ctx context.Context, log *slog.Logger) error {
 	if err != nil {
 		return err
 	}
-	for _, url := range []string{camera.RTSPURL, camera.MJPEGURL} {
-		if url != "" {
-			fmt.Println(url)
-		}
+	for _, url := range slices.Concat(camera.RTSPURLs, camera.MJPEGURLs) {
+		fmt.Println(url)
 	}
 	return camera.Wait()
 }

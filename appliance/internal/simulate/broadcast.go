@@ -30,7 +30,7 @@ func newBroadcast() *broadcast {
 	return &broadcast{started: make(chan struct{}), joined: make(chan struct{}, 1)}
 }
 
-// run converts an H.264 clip as it goes, and only once if the pictures fit in memory.
+// run converts a clip of video as it goes, and only once if the pictures fit in memory.
 func (b *broadcast) run(ctx context.Context, video *clip) error {
 	var (
 		pace pacer
@@ -100,14 +100,10 @@ func (b *broadcast) resting() bool {
 }
 
 // watch calls send with each picture until it fails or ctx ends. A viewer that falls behind skips to the newest.
-func (b *broadcast) watch(ctx context.Context, send func(jpeg []byte) error) {
-	current, alone := b.addViewers(1)
+// It gets each picture late by the phase, so that cameras are out of step, as real ones are.
+func (b *broadcast) watch(ctx context.Context, phase time.Duration, send func(jpeg []byte) error) {
+	current := b.addViewers(1)
 	defer b.addViewers(-1)
-	// Each viewer keeps the phase at which it joined, so that many of them are out of step, as real cameras are.
-	var phase time.Duration
-	if !alone {
-		phase = min(time.Since(current.shown), maxLag)
-	}
 	for send(current.jpeg) == nil {
 		select {
 		case <-ctx.Done():
@@ -115,7 +111,7 @@ func (b *broadcast) watch(ctx context.Context, send func(jpeg []byte) error) {
 		case <-current.replaced:
 		}
 		if current = current.next; time.Since(current.shown) > phase+maxLag {
-			current, _ = b.addViewers(0)
+			current = b.addViewers(0)
 		}
 		select {
 		case <-ctx.Done():
@@ -125,7 +121,7 @@ func (b *broadcast) watch(ctx context.Context, send func(jpeg []byte) error) {
 	}
 }
 
-func (b *broadcast) addViewers(n int) (newest *frame, alone bool) {
+func (b *broadcast) addViewers(n int) (newest *frame) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.viewers += n
@@ -133,5 +129,5 @@ func (b *broadcast) addViewers(n int) (newest *frame, alone bool) {
 	case b.joined <- struct{}{}:
 	default:
 	}
-	return b.newest, b.viewers == 1
+	return b.newest
 }

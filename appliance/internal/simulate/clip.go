@@ -1,6 +1,7 @@
 package simulate
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -59,7 +60,7 @@ func (c *clip) retime(fps float64) {
 	for i := range c.pictures {
 		order[i] = &c.pictures[i]
 	}
-	slices.SortStableFunc(order, func(a, b *capture.Packet) int { return int(a.PTS - b.PTS) })
+	slices.SortStableFunc(order, func(a, b *capture.Packet) int { return cmp.Compare(a.PTS, b.PTS) })
 	first, span := order[0].PTS, order[len(order)-1].PTS-order[0].PTS
 	interval := stillInterval
 	switch {
@@ -78,22 +79,63 @@ func (c *clip) retime(fps float64) {
 	c.length = c.due[len(c.due)-1] + interval
 }
 
-// keyframeBefore returns the last keyframe that was due at a time in the clip.
-func (c *clip) keyframeBefore(at time.Duration) int {
-	i, _ := slices.BinarySearch(c.due, at+1)
-	for i--; !c.pictures[i].Keyframe; {
-		i--
+// interval is the mean time between pictures.
+func (c *clip) interval() time.Duration { return c.length / time.Duration(len(c.pictures)) }
+
+// phase spreads the pictures of n cameras evenly over one interval.
+func (c *clip) phase(camera, n int) time.Duration {
+	return c.interval() * time.Duration(camera) / time.Duration(n)
+}
+
+// lead is how far one of n cameras is ahead in the clip. It also spreads their keyframes over a group of pictures.
+func (c *clip) lead(camera, n int) time.Duration {
+	group := 1 + slices.IndexFunc(c.pictures[1:], func(p capture.Packet) bool { return p.Keyframe })
+	if group == 0 {
+		group = len(c.pictures)
 	}
-	return i
+	return c.interval()*time.Duration(camera*group/min(n, group)%group) + c.phase(camera, n)
+}
+
+// The positions below count pictures from the first loop on.
+
+func (c *clip) picture(position int) capture.Packet {
+	picture := c.pictures[position%len(c.pictures)]
+	picture.PTS += time.Duration(position/len(c.pictures)) * c.length
+	return picture
+}
+
+func (c *clip) dueAt(position int) time.Duration {
+	return c.due[position%len(c.due)] + time.Duration(position/len(c.due))*c.length
+}
+
+// after returns the position of the first picture that is due after a time.
+func (c *clip) after(at time.Duration) int {
+	i, _ := slices.BinarySearch(c.due, at%c.length+1)
+	return int(at/c.length)*len(c.due) + i
+}
+
+// keyframeBefore returns the position of the last keyframe that was due at a time.
+func (c *clip) keyframeBefore(at time.Duration) int {
+	position := c.after(at) - 1
+	for !c.picture(position).Keyframe {
+		position--
+	}
+	return position
 }
 
 // pacer holds a player to real time.
-type pacer struct{ epoch time.Time }
+type pacer struct {
+	epoch time.Time
+	// After a stall the timeline moves by whole strides, so that players which were out of step stay so.
+	stride time.Duration
+}
 
 // wait returns at a time on the player's timeline, or with false when ctx ends.
 func (p *pacer) wait(ctx context.Context, due time.Duration) bool {
-	if p.epoch.IsZero() || time.Since(p.epoch.Add(due)) > maxLag {
+	if p.epoch.IsZero() {
 		p.epoch = time.Now().Add(-due)
+	} else if late := time.Since(p.epoch.Add(due)); late > maxLag {
+		p.epoch = p.epoch.Add(late.Truncate(p.stride))
 	}
 	select {
 	case <-ctx.Done():

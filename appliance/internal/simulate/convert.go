@@ -15,12 +15,15 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"gantry/capture"
 )
 
 const ffmpeg = "ffmpeg"
 
 // convert returns FFmpeg reading a clip. The rate is nominal: fixing it makes one picture come out for each that goes in.
-func convert(ctx context.Context, video *clip, format string, output ...string) (*exec.Cmd, *bytes.Buffer) {
+func convert(ctx context.Context, video *clip, output ...string) (*exec.Cmd, *bytes.Buffer) {
+	format := map[capture.Codec]string{capture.JPEG: "mjpeg", capture.H264: "h264", capture.H265: "hevc"}[video.codec]
 	command := exec.CommandContext(ctx, ffmpeg, slices.Concat([]string{"-v", "fatal", "-r", "25", "-f", format, "-i", "pipe:0"}, output)...)
 	pictures := make([]io.Reader, len(video.pictures))
 	for i, picture := range video.pictures {
@@ -42,7 +45,7 @@ func toH264(ctx context.Context, video *clip, log *slog.Logger) (*clip, error) {
 	defer os.RemoveAll(dir)
 	path := filepath.Join(dir, "clip.h264")
 	log.Info("encoding the video for RTSP", "pictures", len(video.pictures))
-	command, said := convert(ctx, video, "mjpeg",
+	command, said := convert(ctx, video,
 		"-vf", "crop=trunc(iw/2)*2:trunc(ih/2)*2:0:0,scale=out_range=tv,format=yuv420p", "-colorspace", "smpte170m", "-color_range", "tv",
 		"-c:v", "libx264", "-preset", "superfast", "-tune", "zerolatency", "-crf", "20", "-g", "25", "file:"+path)
 	if err := command.Run(); err != nil {
@@ -51,11 +54,11 @@ func toH264(ctx context.Context, video *clip, log *slog.Logger) (*clip, error) {
 	return load(ctx, path, float64(len(video.pictures))/video.length.Seconds(), log)
 }
 
-// toJPEG decodes an H.264 clip, at the pace at which each takes the pictures, until each returns false.
+// toJPEG decodes an H.264 or H.265 clip, at the pace at which each takes the pictures, until each returns false.
 func toJPEG(ctx context.Context, video *clip, each func([]byte) bool) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	command, said := convert(ctx, video, "h264",
+	command, said := convert(ctx, video,
 		"-vf", "scale=out_color_matrix=bt601:out_range=pc,format=yuvj420p", "-q:v", "3", "-f", "mpjpeg", "-boundary_tag", boundary, "pipe:1")
 	output, err := command.StdoutPipe()
 	if err == nil {

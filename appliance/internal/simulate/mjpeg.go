@@ -10,6 +10,7 @@ import (
 	"net"
 	"net/http"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/icholy/digest"
@@ -24,13 +25,21 @@ const (
 
 type mjpegServer struct {
 	config Config
-	path   string
+	phases map[string]time.Duration // by path
+	sent   *atomic.Uint64
 	nonce  string
 	video  *broadcast
 }
 
 func (c *Camera) serveMJPEG(listener net.Listener, video *clip) error {
-	handler := &mjpegServer{config: c.config, path: "/" + c.config.Name + ".mjpg", nonce: rand.Text(), video: newBroadcast()}
+	handler := &mjpegServer{config: c.config, phases: map[string]time.Duration{}, sent: &c.sent, nonce: rand.Text(), video: newBroadcast()}
+	names := c.config.names()
+	for i, name := range names {
+		path := "/" + name + ".mjpg"
+		handler.phases[path] = video.phase(i, len(names))
+		c.MJPEGURLs = append(c.MJPEGURLs, "http://"+reachable(listener)+path)
+	}
+	c.MJPEGURL = c.MJPEGURLs[0]
 	c.workers.Go(func() { c.stop(handler.video.run(c.ctx, video)) })
 	select {
 	case <-c.ctx.Done():
@@ -55,12 +64,12 @@ func (c *Camera) serveMJPEG(listener net.Listener, video *clip) error {
 		server.Close()
 		clients.Wait()
 	})
-	c.MJPEGURL = "http://" + reachable(listener) + handler.path
 	return nil
 }
 
 func (s *mjpegServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	header := w.Header()
+	phase, found := s.phases[r.URL.Path]
 	switch {
 	case !s.admits(r):
 		challenge := fmt.Sprintf("Basic realm=%q", realm)
@@ -70,8 +79,8 @@ func (s *mjpegServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		header.Set("WWW-Authenticate", challenge)
 		http.Error(w, "a login is needed", http.StatusUnauthorized)
 		return
-	case r.URL.Path != s.path:
-		http.Error(w, "the stream is at "+s.path, http.StatusNotFound)
+	case !found:
+		http.Error(w, "a stream is at /"+s.config.names()[0]+".mjpg", http.StatusNotFound)
 		return
 	}
 	header.Set("Content-Type", "multipart/x-mixed-replace; boundary="+boundary)
@@ -81,14 +90,18 @@ func (s *mjpegServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	control := http.NewResponseController(w)
-	s.video.watch(r.Context(), func(jpeg []byte) error {
+	s.video.watch(r.Context(), phase, func(jpeg []byte) error {
 		if err := control.SetWriteDeadline(time.Now().Add(clientTimeout)); err != nil {
 			return err
 		}
 		fmt.Fprintf(w, "--%s\r\nContent-Type: image/jpeg\r\nContent-Length: %d\r\n\r\n", boundary, len(jpeg))
 		_, _ = w.Write(jpeg) // Flush reports any failure
 		fmt.Fprint(w, "\r\n")
-		return control.Flush()
+		err := control.Flush()
+		if err == nil {
+			s.sent.Add(1)
+		}
+		return err
 	})
 }
 

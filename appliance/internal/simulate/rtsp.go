@@ -1,13 +1,13 @@
 package simulate
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"math/rand/v2"
 	"net"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/bluenviron/gortsplib/v5"
@@ -16,25 +16,21 @@ import (
 	"github.com/bluenviron/gortsplib/v5/pkg/description"
 	"github.com/bluenviron/gortsplib/v5/pkg/format"
 	"github.com/bluenviron/gortsplib/v5/pkg/liberrors"
-	"github.com/bluenviron/mediacommon/v2/pkg/codecs/h264"
 
 	"gantry/capture"
 )
 
-const (
-	payloadType = 96
-	// queuePackets is each client's own queue, which holds a keyframe of 10 MB.
-	queuePackets = 8192
-)
+// queuePackets is each client's own queue, which holds a keyframe of 10 MB.
+const queuePackets = 8192
 
-// rtspServer gives each client a player of its own, which starts at the keyframe before the camera's present.
-// So a new client has a picture at once, however far apart the keyframes are.
+// rtspServer gives each client a player of its own.
 type rtspServer struct {
 	config Config
 	ctx    context.Context
 	video  *clip
 	began  time.Time
-	format *format.H264
+	leads  map[string]time.Duration // by camera
+	sent   *atomic.Uint64
 	media  *description.Media
 
 	ready   chan struct{} // closed once stream is set
@@ -43,16 +39,22 @@ type rtspServer struct {
 }
 
 func (c *Camera) serveRTSP(listener net.Listener, video *clip) (err error) {
-	if video.codec != capture.H264 {
+	if video.codec == capture.JPEG {
 		if video, err = toH264(c.ctx, video, c.config.Log); err != nil {
 			return err
 		}
 	}
-	s := &rtspServer{config: c.config, ctx: c.ctx, video: video, began: time.Now(), format: describe(video), ready: make(chan struct{})}
-	s.media = &description.Media{Type: description.MediaTypeVideo, Formats: []format.Format{s.format}}
+	s := &rtspServer{config: c.config, ctx: c.ctx, video: video, began: time.Now(), leads: map[string]time.Duration{}, sent: &c.sent, ready: make(chan struct{})}
+	s.media = &description.Media{Type: description.MediaTypeVideo, Formats: []format.Format{describe(video)}}
+	names := c.config.names()
+	for i, name := range names {
+		s.leads[name] = video.lead(i, len(names))
+		c.RTSPURLs = append(c.RTSPURLs, "rtsp://"+reachable(listener)+"/"+name)
+	}
+	c.RTSPURL = c.RTSPURLs[0]
 	server := &gortsplib.Server{
 		Handler: s, RTSPAddress: listener.Addr().String(), WriteQueueSize: queuePackets, WriteTimeout: clientTimeout,
-		Listen:      func(string, string) (net.Listener, error) { return listener, nil },
+		Listen:      func(string, string) (net.Listener, error) { return gatheringListener{listener}, nil },
 		AuthMethods: []auth.VerifyMethod{auth.VerifyMethodDigestMD5},
 	}
 	if c.config.Auth == "basic" {
@@ -74,26 +76,7 @@ func (c *Camera) serveRTSP(listener net.Listener, video *clip) (err error) {
 		s.players.Wait()
 		s.stream.Close()
 	})
-	c.RTSPURL = "rtsp://" + reachable(listener) + "/" + c.config.Name
 	return nil
-}
-
-func describe(video *clip) *format.H264 {
-	described := &format.H264{PayloadTyp: payloadType, PacketizationMode: 1}
-	for _, unit := range units(video.pictures[0]) {
-		switch h264.NALUType(unit[0] & 0x1F) {
-		case h264.NALUTypeSPS:
-			described.SPS = unit
-		case h264.NALUTypePPS:
-			described.PPS = unit
-		}
-	}
-	return described
-}
-
-// units relies on the long start codes that capture writes. The library's splitter refuses a picture of many slices.
-func units(picture capture.Packet) [][]byte {
-	return bytes.Split(picture.Data, []byte{0, 0, 0, 1})[1:]
 }
 
 // offerUDP finds the even and odd pair of ports that RTP needs. Without one, clients fall back to TCP.
@@ -135,7 +118,7 @@ func (s *rtspServer) admit(conn *gortsplib.ServerConn, request *base.Request, pa
 	if !s.loggedIn(conn, request) {
 		return &base.Response{StatusCode: base.StatusUnauthorized}, nil, liberrors.ErrServerAuth{}
 	}
-	if strings.Trim(path, "/") != s.config.Name {
+	if _, found := s.leads[strings.Trim(path, "/")]; !found {
 		return &base.Response{StatusCode: base.StatusNotFound}, nil, nil
 	}
 	return &base.Response{StatusCode: base.StatusOK}, s.stream, nil
@@ -153,7 +136,8 @@ func (s *rtspServer) OnPlay(c *gortsplib.ServerHandlerOnPlayCtx) (*base.Response
 	if c.Session.UserData() == nil {
 		ctx, cancel := context.WithCancel(s.ctx)
 		c.Session.SetUserData(cancel)
-		s.players.Go(func() { s.play(ctx, c.Session) })
+		lead := s.leads[strings.Trim(c.Session.Path(), "/")]
+		s.players.Go(func() { s.play(ctx, c.Session, lead) })
 	}
 	return &base.Response{StatusCode: base.StatusOK}, nil
 }
@@ -164,30 +148,38 @@ func (s *rtspServer) OnSessionClose(c *gortsplib.ServerHandlerOnSessionCloseCtx)
 	}
 }
 
+// join returns where a new client starts. A lone camera goes back to its last keyframe, so that the client has a
+// picture at once. Several cannot, as the keyframes of clients that connect together would then come together.
+func (s *rtspServer) join(lead time.Duration) (position int, pace pacer) {
+	now := time.Since(s.began) + lead
+	if len(s.leads) == 1 {
+		return s.video.keyframeBefore(now), pacer{}
+	}
+	return s.video.after(now), pacer{epoch: s.began.Add(-lead), stride: s.video.interval()}
+}
+
 // play drops a client whose queue is full, as it has fallen many seconds behind.
-func (s *rtspServer) play(ctx context.Context, session *gortsplib.ServerSession) {
+func (s *rtspServer) play(ctx context.Context, session *gortsplib.ServerSession, lead time.Duration) {
 	defer session.Close()
-	encoder, err := s.format.CreateEncoder()
+	encoder, err := newEncoder(s.video.codec)
 	if err != nil {
 		return
 	}
-	var pace pacer
-	firstStamp, i := rand.Uint32(), s.video.keyframeBefore(time.Since(s.began)%s.video.length)
-	for offset := time.Duration(0); pace.wait(ctx, offset+s.video.due[i]); {
-		picture := s.video.pictures[i]
+	firstStamp, decodable := rand.Uint32(), false
+	for position, pace := s.join(lead); pace.wait(ctx, s.video.dueAt(position)); position++ {
+		picture := s.video.picture(position)
 		packets, err := encoder.Encode(units(picture))
 		if err != nil {
 			return
 		}
-		at := offset + picture.PTS
 		for _, packet := range packets {
-			packet.Timestamp = firstStamp + uint32(at.Microseconds()*9/100) // 90 kHz
-			if session.WritePacketRTPWithNTP(s.media, packet, pace.epoch.Add(at)) != nil {
+			packet.Timestamp = firstStamp + uint32(picture.PTS.Microseconds()*9/100) // 90 kHz
+			if session.WritePacketRTPWithNTP(s.media, packet, pace.epoch.Add(picture.PTS)) != nil {
 				return
 			}
 		}
-		if i++; i == len(s.video.pictures) {
-			i, offset = 0, offset+s.video.length
+		if decodable = decodable || picture.Keyframe; decodable {
+			s.sent.Add(1)
 		}
 	}
 }

@@ -1,4 +1,4 @@
-// Package simulate plays a video file for ever, as an RTSP camera and as an MJPEG camera.
+// Package simulate plays a video file for ever, as RTSP cameras and as MJPEG cameras.
 package simulate
 
 import (
@@ -13,6 +13,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 
 	"gantry/capture"
@@ -21,7 +22,10 @@ import (
 // Off is the address that leaves that kind of camera out.
 const Off = "off"
 
-const minFPS, maxFPS = 0.01, 1000.0
+const (
+	minFPS, maxFPS = 0.01, 1000.0
+	maxCameras     = 1024
+)
 
 var validName = regexp.MustCompile(`^[\w-][\w.-]*(/[\w-][\w.-]*)*$`)
 
@@ -32,6 +36,9 @@ type Config struct {
 	RTSP, HTTP string
 	// Name is the path of the URLs. Empty means cam.
 	Name string
+	// Cameras, if set, is how many cameras play the video, at Name1, Name2 and so on. Their keyframes and their
+	// pictures are spread evenly in time. So with several, an RTSP client must wait for its camera's next keyframe.
+	Cameras int
 	// Username, if set, is demanded with Password, by Auth: basic, or digest (the default).
 	Username, Password, Auth string
 	// FPS plays every picture at this rate. Zero keeps the file's own times.
@@ -52,6 +59,8 @@ func (c Config) Validate() error {
 		return errors.New("--rtsp and --http are both off; leave one on")
 	case c.Name != "" && !validName.MatchString(c.Name):
 		return fmt.Errorf("--name is %q; use letters, digits and . _ - /", c.Name)
+	case c.Cameras < 0 || c.Cameras > maxCameras:
+		return fmt.Errorf("--cameras is %d; give a number from 1 to %d", c.Cameras, maxCameras)
 	case c.Auth != "" && c.Auth != "basic" && c.Auth != "digest":
 		return fmt.Errorf("--auth is %q; use basic or digest", c.Auth)
 	case c.Username == "" && c.Password != "":
@@ -62,18 +71,34 @@ func (c Config) Validate() error {
 	return nil
 }
 
+// names returns the path of each camera.
+func (c Config) names() []string {
+	if c.Cameras == 0 {
+		return []string{c.Name}
+	}
+	names := make([]string, c.Cameras)
+	for i := range names {
+		names[i] = c.Name + strconv.Itoa(i+1)
+	}
+	return names
+}
+
 // Camera is a running simulation.
 type Camera struct {
-	// RTSPURL and MJPEGURL hold no login. One is empty if it is off, or needs an FFmpeg that is not there.
+	// RTSPURLs and MJPEGURLs have an entry for each camera, with no login. A kind has none if it is off, or needs
+	// an FFmpeg that is not there.
+	RTSPURLs, MJPEGURLs []string
+	// RTSPURL and MJPEGURL are the first of each, or empty.
 	RTSPURL, MJPEGURL string
 
+	sent    atomic.Uint64
 	config  Config
 	ctx     context.Context
 	stop    context.CancelCauseFunc
 	workers sync.WaitGroup
 }
 
-// Start returns when both cameras accept clients. They run until Close, or until ctx ends.
+// Start returns when all cameras accept clients. They run until Close, or until ctx ends.
 func Start(ctx context.Context, config Config) (*Camera, error) {
 	if err := config.Validate(); err != nil {
 		return nil, err
@@ -88,6 +113,9 @@ func Start(ctx context.Context, config Config) (*Camera, error) {
 	}
 	return c, nil
 }
+
+// Sent counts the pictures sent to all clients so far, less those before a client's first keyframe.
+func (c *Camera) Sent() uint64 { return c.sent.Load() }
 
 // Close drops every client and frees the ports.
 func (c *Camera) Close() {
@@ -120,7 +148,7 @@ func (c *Camera) start() error {
 		return err
 	}
 	if _, err := exec.LookPath(ffmpeg); err != nil {
-		direct, converted, kind := rtspListener, &httpListener, "MJPEG from an H.264 file"
+		direct, converted, kind := rtspListener, &httpListener, "MJPEG from an H.264 or H.265 file"
 		if video.codec == capture.JPEG {
 			direct, converted, kind = httpListener, &rtspListener, "RTSP from an MJPEG file"
 		}
