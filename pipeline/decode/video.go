@@ -57,6 +57,14 @@ type VideoOptions struct {
 
 // OpenVideo returns a decoder for one stream.
 func OpenVideo(codec capture.Codec, options VideoOptions) (Video, error) {
+	video, err := openDecoder(codec, options)
+	if err != nil {
+		return nil, err
+	}
+	return &hidingVideo{Video: video}, nil
+}
+
+func openDecoder(codec capture.Codec, options VideoOptions) (Video, error) {
 	if options.GPU != nil && (codec == capture.H264 || codec == capture.H265) {
 		return &eitherVideo{gpu: options.GPU, codec: codec, options: options}, nil
 	}
@@ -64,11 +72,7 @@ func OpenVideo(codec capture.Codec, options VideoOptions) (Video, error) {
 	case capture.JPEG:
 		return jpegVideo{options.Pool, options.GPU}, nil
 	case capture.H264, capture.H265:
-		video, err := openCPUVideo(codec, options)
-		if err != nil {
-			return nil, err
-		}
-		return &hidingVideo{Video: video}, nil
+		return openCPUVideo(codec, options)
 	}
 	return nil, fmt.Errorf("cannot decode %s; set the camera to H.264, H.265 or MJPEG", codec)
 }
