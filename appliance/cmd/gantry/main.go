@@ -26,6 +26,7 @@ type commandLine struct {
 	Detect   detectCommand   `cmd:"" help:"Detect objects in images, folders, videos or cameras."`
 	Model    modelCommand    `cmd:"" help:"Manage a model repository."`
 	Simulate simulateCommand `cmd:"" help:"Play a video file as RTSP and MJPEG cameras on loopback."`
+	Bench    benchCommand    `cmd:"" help:"Measure the speed of a model, and how many cameras this box carries."`
 
 	LogLevel string `enum:"debug,info,warn,error" default:"info" help:"Least severe log level shown: ${enum}."`
 }
