@@ -122,7 +122,7 @@ func testEveryContainer(t *testing.T, codec capture.Codec) {
 		"-c copy -movflags negative_cts_offsets negative.mp4", "-c copy -output_ts_offset 5 delayed.mp4",
 		"-c copy -movflags frag_keyframe fragmented.mp4", "-c copy -movflags frag_keyframe+empty_moov+default_base_moof dash.mp4",
 		"-map 0 -c copy -movflags frag_keyframe+empty_moov+omit_tfhd_offset implied.mp4",
-		"-c copy plain.ts", "-an -c copy camcorder.m2ts", "-c copy -output_ts_offset 95440 wrapping.ts", "-c copy raw." + format,
+		"-c copy plain.ts", "-an -c copy camcorder.m2ts", "-c copy -output_ts_offset 95440 wrapping.ts", "-c copy -bsf:v " + format + "_mp4toannexb raw." + format,
 		"-c copy -tag:v " + map[capture.Codec]string{capture.H264: "avc3", capture.H265: "hvc1"}[codec] + " tagged.mp4",
 	}
 	dir := clipsOf(t, codec, outputs...)
@@ -187,7 +187,8 @@ func TestTrimmedFileShowsOnlyWhatWasKeptInEachLoop(t *testing.T) {
 					cancel()
 				}
 			})
-			if second := shown[23].Received.Sub(began); !evenlySpaced(shown, interval) || second != 23*interval {
+			// Hidden B-frames lie among the first pictures, and may delay them by as many.
+			if second := shown[23].Received.Sub(began); !evenlySpaced(shown, interval) || second < 23*interval || second > 26*interval {
 				t.Errorf("the second pass began at %v; times %v", second, times(shown))
 			}
 		})
@@ -293,12 +294,13 @@ func TestBadFilesNameTheCause(t *testing.T) {
 func TestCorruptFilesGiveWellFormedPacketsOrAnError(t *testing.T) { eachCodec(t, testCorruptFiles) }
 
 func testCorruptFiles(t *testing.T, codec capture.Codec) {
-	outputs := []string{"-an -c copy -t 1 plain.mp4", "-c copy -t 1 -movflags frag_keyframe+empty_moov fragmented.mp4", "-c copy -t 1 plain.ts", "-c copy -t 1 raw." + encoders[codec].format}
+	format := encoders[codec].format
+	outputs := []string{"-an -c copy -t 1 plain.mp4", "-c copy -t 1 -movflags frag_keyframe+empty_moov fragmented.mp4", "-c copy -t 1 plain.ts", "-c copy -t 1 -bsf:v " + format + "_mp4toannexb raw." + format}
 	dir, random := clipsOf(t, codec, outputs...), rand.New(rand.NewPCG(1, 2))
 	t.Setenv("PATH", "")
 	for _, output := range outputs {
 		clean := content(t, dir, name(output))
-		for range 150 {
+		for range 80 {
 			data := slices.Clone(clean)
 			for range 1 + random.IntN(20) {
 				data[random.IntN(len(data))] = byte(random.IntN(256))

@@ -69,6 +69,8 @@ type camera struct {
 	// video is sent after the answer to PLAY, or to the request that after picks.
 	video []byte
 	after func(request) bool
+	// spoil may rewrite each answer, but for its body.
+	spoil *strings.Replacer
 }
 
 func (c camera) start(t *testing.T, user *url.Userinfo) *rtsp.Source {
@@ -111,7 +113,8 @@ func (c camera) serve(conn net.Conn) {
 		if !strings.Contains(answer, "CSeq") {
 			answer += "\r\nCSeq: " + r.header.Get("CSeq")
 		}
-		fmt.Fprintf(conn, "RTSP/1.0 %s\r\nContent-Length: %d\r\n\r\n%s", answer, len(body), body)
+		head := fmt.Sprintf("RTSP/1.0 %s\r\nContent-Length: %d\r\n\r\n", answer, len(body))
+		fmt.Fprint(conn, cmp.Or(c.spoil, strings.NewReplacer()).Replace(head), body)
 		if ok && (c.after == nil && r.method == "PLAY" || c.after != nil && c.after(r)) {
 			_, _ = conn.Write(c.video)
 		}

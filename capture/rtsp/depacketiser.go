@@ -59,6 +59,13 @@ func (d *depacketiser) describe(video track) {
 	}
 }
 
+// heard reports whether any picture has begun to arrive.
+func (d *depacketiser) heard() bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.started
+}
+
 func (d *depacketiser) lost(packets uint64) {
 	d.mu.Lock()
 	defer d.mu.Unlock()

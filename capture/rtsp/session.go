@@ -26,12 +26,15 @@ const (
 	udpBuffer    = 4 << 20 // bytes: a keyframe arrives in one burst
 )
 
+var errNoDatagrams = errors.New("the camera plays, but no UDP packet arrives; open the firewall, or use the transport tcp")
+
 // session is one client of the library. Its hooks run on the client's goroutine, and play reads what they
 // have written only between requests.
 type session struct {
 	source *Source
 	login  *login.Login
 
+	conn       *tidyConn
 	dials      int
 	elsewhere  bool // redirected to another host, which is not given the login
 	method     base.Method
@@ -73,6 +76,10 @@ func (s *session) play(ctx context.Context, deliver func(capture.Packet)) error 
 		return err
 	}
 	err = client.Wait()
+	// Supervise gives up a silent connection with a cause of its own, which says nothing of UDP.
+	if s.source.UDP && !video.heard() && !errors.Is(context.Cause(ctx), context.Canceled) {
+		s.source.dropped(errNoDatagrams)
+	}
 	s.challenged = false // an answer to a keep-alive is no reason to connect again here
 	return err
 }
@@ -102,7 +109,12 @@ func (s *session) dial(ctx context.Context, network, address string) (net.Conn, 
 	}
 	host, _, _ := net.SplitHostPort(address)
 	s.elsewhere = !strings.EqualFold(host, s.source.URL.Hostname())
-	return dial.Camera(ctx, network, address)
+	conn, err := dial.Camera(ctx, network, address)
+	if err != nil {
+		return nil, err
+	}
+	s.conn = newTidyConn(conn)
+	return s.conn, nil
 }
 
 // listenUDP takes as much buffer as the system allows, where the library's own setting fails short of the full size.

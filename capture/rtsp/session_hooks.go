@@ -1,6 +1,7 @@
 package rtsp
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"slices"
@@ -28,6 +29,9 @@ func (s *session) onRequest(request *base.Request) {
 	s.method = request.Method
 	if request.Method == base.Describe {
 		s.target = request.URL
+	}
+	if request.Method == base.Play {
+		s.conn.playing.Store(!s.source.UDP)
 	}
 	if s.elsewhere {
 		return
@@ -75,20 +79,20 @@ func (s *session) mendSuccess(response *base.Response) {
 	}
 }
 
-// mendSession keeps the id, and states the timeout that makes the library send a keep-alive at half the real one.
+// mendSession keeps the id, and states the timeout that makes the library send a keep-alive at a third of the real one.
+// So there is time for a second, if the first is refused for its old nonce.
 func mendSession(header base.Header) {
 	if len(header["Session"]) == 0 {
 		return
 	}
 	value := header["Session"][0]
 	id, _, _ := strings.Cut(value, ";")
-	id = strings.TrimSpace(id)
+	seconds := defaultSessionSeconds
 	if match := sessionTimeout.FindStringSubmatch(value); match != nil {
-		if seconds, _ := strconv.Atoi(match[1]); seconds > 0 {
-			id += ";timeout=" + strconv.Itoa(min(seconds, defaultSessionSeconds)/2+keepAliveMargin)
-		}
+		stated, _ := strconv.Atoi(match[1])
+		seconds = min(cmp.Or(stated, seconds), seconds)
 	}
-	header["Session"] = base.HeaderValue{id}
+	header["Session"] = base.HeaderValue{fmt.Sprintf("%s;timeout=%d", strings.TrimSpace(id), seconds/3+keepAliveMargin)}
 }
 
 // mendBase drops a Content-Base that is no use, which leaves the request's URL as the base.

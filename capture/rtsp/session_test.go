@@ -3,9 +3,11 @@ package rtsp_test
 import (
 	"context"
 	"crypto/md5"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"net/url"
 	"strings"
 	"sync/atomic"
@@ -31,14 +33,21 @@ func answering(method, answer string) func(request) string {
 func TestQuirksThatStillPlay(t *testing.T) {
 	const audio = "m=audio 0 RTP/AVP 104\r\na=rtpmap:104 MPEG4-GENERIC/16000\r\na=fmtp:97 streamtype=5\r\na=control:track2\r\n"
 	for name, c := range map[string]camera{
-		"broken audio after":    {sdp: videoSDP + setsLine + audio},
-		"broken audio before":   {sdp: strings.Replace(videoSDP, "m=video", audio+"m=video", 1) + setsLine},
-		"JPEG before H.264":     {sdp: strings.Replace(videoSDP, "m=video", "m=video 0 RTP/AVP 98\r\na=rtpmap:98 JPEG/90000\r\nm=video", 1) + setsLine},
-		"sloppy description":    {sdp: "junk\no=x\na=control:/\nm=video 0 RTP/AVP 96 \na=rtpmap: 96 h264\na=control: track1 \na=fmtp:97 Sprop-Parameter-Sets=AAAAAWdNABSWAQ, aO48gA,?;\n\x00"},
-		"no OPTIONS":            {answer: answering("OPTIONS", "501 Not Implemented")},
-		"odd DESCRIBE headers":  {answer: answering("DESCRIBE", "200 OK\r\nContent-Type: text/plain\r\nContent-Base: nonsense")},
-		"odd SETUP headers":     {answer: answering("SETUP", "200 OK\r\nSession: 12 ; timeout=never;x\r\nTransport: RTP/AVP;interleaved=0;ssrc=zz;mode=\"")},
-		"wrong sequence number": {answer: answering("PLAY", "200 OK\r\nCSeq: 0")},
+		"broken audio after":             {sdp: videoSDP + setsLine + audio},
+		"broken audio before":            {sdp: strings.Replace(videoSDP, "m=video", audio+"m=video", 1) + setsLine},
+		"JPEG before H.264":              {sdp: strings.Replace(videoSDP, "m=video", "m=video 0 RTP/AVP 98\r\na=rtpmap:98 JPEG/90000\r\nm=video", 1) + setsLine},
+		"sloppy description":             {sdp: "junk\no=x\na=control:/\nm=video 0 RTP/AVP 96 \na=rtpmap: 96 h264\na=control: track1 \na=fmtp:97 Sprop-Parameter-Sets=AAAAAWdNABSWAQ, aO48gA,?;\n\x00"},
+		"no OPTIONS":                     {answer: answering("OPTIONS", "501 Not Implemented")},
+		"odd DESCRIBE headers":           {answer: answering("DESCRIBE", "200 OK\r\nContent-Type: text/plain\r\nContent-Base: nonsense")},
+		"odd SETUP headers":              {answer: answering("SETUP", "200 OK\r\nSession: 12 ; timeout=never;x\r\nTransport: RTP/AVP;interleaved=0;ssrc=zz;mode=\"")},
+		"bare line feeds":                {spoil: strings.NewReplacer("\r\n", "\n")},
+		"blanks at line ends":            {spoil: strings.NewReplacer("\r\n", " \t\r\n", ": ", " :")},
+		"folded and malformed headers":   {spoil: strings.NewReplacer("Session: ", "no colon\r\nSession:\r\n ")},
+		"another version, and no reason": {spoil: strings.NewReplacer("RTSP/1.0 200 OK", "\r\n\x00RTSP/1.1 200")},
+		"100 Continue":                   {spoil: strings.NewReplacer("RTSP/1.0", "RTSP/1.0 100 Continue\r\n\r\nRTSP/1.0")},
+		"requests from the camera":       {spoil: strings.NewReplacer("RTSP/1.0", "SET_PARAMETER * RTSP/1.0\r\nContent-Length: 5\r\n\r\n$ping"+"RTSP/1.0")},
+		"video before PLAY":              {spoil: strings.NewReplacer("RTSP/1.0 200 OK\r\nSession", string(keyframe())+"RTSP/1.0 200 OK\r\nSession")},
+		"wrong sequence number":          {answer: answering("PLAY", "200 OK\r\nCSeq: 0")},
 	} {
 		t.Run(name, func(t *testing.T) {
 			quirk := c.answer
@@ -72,17 +81,23 @@ func TestKeepAliveFollowsTheSessionTimeout(t *testing.T) {
 
 func TestDigestLogin(t *testing.T) {
 	const password = "#@:/?!^,["
-	hash := func(parts ...string) string { return fmt.Sprintf("%x", md5.Sum([]byte(strings.Join(parts, ":")))) }
 	for name, c := range map[string]struct {
-		password, after string
-		nonceChanges    bool
-		failures        int32
+		password, after      string
+		sha256, nonceChanges bool
+		failures             int32
 	}{
 		"right":                      {password: password},
+		"SHA-256":                    {password: password, sha256: true, after: ", algorithm=SHA-256"},
 		"a nonce for each method":    {password: password, nonceChanges: true, failures: 3},
 		"hang-up after a challenge":  {password: password, after: hangUp},
 		"wrong, and tried only once": {password: "guess", failures: 1},
 	} {
+		hash := func(parts ...string) string {
+			if c.sha256 {
+				return fmt.Sprintf("%x", sha256.Sum256([]byte(strings.Join(parts, ":"))))
+			}
+			return fmt.Sprintf("%x", md5.Sum([]byte(strings.Join(parts, ":"))))
+		}
 		var failures atomic.Int32
 		source := camera{video: keyframe(), answer: func(r request) string {
 			nonce := "n"
@@ -134,17 +149,43 @@ func TestSilenceAtAnyStepEndsTheConnection(t *testing.T) {
 	}
 }
 
+// A camera that is connected and yet of no use must say why.
+func TestUselessStreamIsExplainedInTheLog(t *testing.T) {
+	for want, c := range map[string]camera{
+		"without their parameter sets": {sdp: videoSDP, video: keyframe()},
+		"interleaved mode":             {video: interleave(sent{payload: "\x79\x00\x01"})},
+		"no UDP packet arrives":        {answer: answering("SETUP", "200 OK\r\nSession: 1\r\nTransport: RTP/AVP;unicast")},
+	} {
+		source, answer := c, c.answer
+		source.answer = func(r request) string {
+			if answer != nil && answer(r) != "" {
+				return answer(r)
+			}
+			return answering("PLAY", "200 OK"+hangUp)(r)
+		}
+		var log strings.Builder
+		camera := source.start(t, nil)
+		camera.Log, camera.UDP = slog.New(slog.NewTextHandler(&log, nil)), answer != nil
+		if _, err := take(t, camera, 2); !strings.Contains(log.String(), want) {
+			t.Errorf("want %s, got %q and %v", want, &log, err)
+		}
+	}
+}
+
 func TestFailuresNameTheCause(t *testing.T) {
 	for want, c := range map[string]camera{
-		"out of decoding order": {sdp: h265SDP + "a=fmtp:96 sprop-max-don-diff=2\r\n"},
-		"sends JPEG over RTP":   {sdp: "v=0\r\nm=video 0 RTP/AVP 26\r\n"},
-		"describes no video":    {sdp: "v=0\r\nm=audio 0 RTP/AVP 0\r\n"},
-		"is not a URL":          {sdp: videoSDP[:len(videoSDP)-2] + "#%\r\n"},
-		"DESCRIBE with 404":     {answer: answering("DESCRIBE", "404 Not Found")},
-		"wants a login":         {answer: answering("DESCRIBE", "401 Unauthorized")},
-		"try the transport udp": {answer: answering("SETUP", "200 OK\r\nTransport: RTP/AVP;server_port=6-7")},
-		"too many viewers":      {answer: answering("PLAY", "453 Not Enough Bandwidth")},
-		"closed the connection": {answer: answering("PLAY", "200 OK"+hangUp)},
+		"out of decoding order":       {sdp: h265SDP + "a=fmtp:96 sprop-max-don-diff=2\r\n"},
+		"sends JPEG over RTP":         {sdp: "v=0\r\nm=video 0 RTP/AVP 26\r\n"},
+		"describes no video":          {sdp: "v=0\r\nm=audio 0 RTP/AVP 0\r\n"},
+		"is not a URL":                {sdp: videoSDP[:len(videoSDP)-2] + "#%\r\n"},
+		"DESCRIBE with 404":           {answer: answering("DESCRIBE", "404 Not Found")},
+		"wants a login":               {answer: answering("DESCRIBE", "401 Unauthorized")},
+		"try the transport udp":       {answer: answering("SETUP", "200 OK\r\nTransport: RTP/AVP;server_port=6-7")},
+		"too many viewers":            {answer: answering("PLAY", "453 Not Enough Bandwidth")},
+		"speaks HTTP":                 {spoil: strings.NewReplacer("RTSP/", "HTTP/")},
+		"does not speak RTSP":         {spoil: strings.NewReplacer("RTSP/", "SSH-"), answer: answering("OPTIONS", "200 OK"+hangUp)},
+		"over 255 headers or 128 KiB": {spoil: strings.NewReplacer("Content-Length: ", "Content-Length: 999999")},
+		"closed the connection":       {answer: answering("PLAY", "200 OK"+hangUp)},
 	} {
 		if _, err := take(t, c.start(t, nil), 1); err == nil || !strings.Contains(err.Error(), want) || errors.Is(err, io.EOF) {
 			t.Errorf("want %s, got %v", want, err)
