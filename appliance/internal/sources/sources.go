@@ -3,7 +3,6 @@ package sources
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -76,19 +75,3 @@ func chooseLogin(inURL *url.Userinfo, config Config) (*url.Userinfo, error) {
 	}
 	return url.UserPassword(username, password), nil
 }
-
-// discreet masks passwords in a source's errors, since libraries quote URLs that the camera has sent back.
-type discreet struct{ capture.Source }
-
-func (d discreet) Stream(ctx context.Context, deliver func(capture.Packet)) error {
-	err := d.Source.Stream(ctx, deliver)
-	if err == nil {
-		return nil
-	}
-	return maskedError{err}
-}
-
-type maskedError struct{ cause error }
-
-func (e maskedError) Error() string        { return quotedURL.ReplaceAllStringFunc(e.cause.Error(), Redact) }
-func (e maskedError) Is(target error) bool { return errors.Is(e.cause, target) }

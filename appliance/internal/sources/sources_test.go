@@ -28,7 +28,7 @@ func cameraOf(t *testing.T, config Config) *url.URL {
 
 func TestPasswordsInAndOutOfTheURL(t *testing.T) {
 	for _, password := range []string{"QQ", "Q#Q", "Q@Q", "Q:Q", "Q/Q", "Q?Q", "12/QQ", "QQ%", "Q Q", "Q@Q/Q@Q", "#@:/?!^,[QQ", "Q://Q"} {
-		for _, rest := range []string{"10.0.0.5/live?a=1", "cam:8554/live", "[::1]:554", "10.0.0.5/user@site"} {
+		for _, rest := range []string{"10.0.0.5/live?a=1", "cam:8554/live", "[::1]:554", "10.0.0.5/user@site", "cam.plant/v?user=a@b"} {
 			for _, config := range []Config{
 				{URL: "rtsp://admin:" + password + "@" + rest},
 				{URL: " RTSP://" + url.UserPassword("admin", password).String() + "@" + rest + "\r\n"},
@@ -54,12 +54,19 @@ func TestPasswordsInAndOutOfTheURL(t *testing.T) {
 
 func TestRedact(t *testing.T) {
 	for given, want := range map[string]string{
-		"rtsp://admin:secret@cam:554/live":                   "rtsp://admin:xxxxx@cam:554/live",
-		"http://cam/videostream.cgi?user=a&pwd=s@cret&res=8": "http://cam/videostream.cgi?user=a&pwd=xxxxx&res=8",
-		"rtsp://cam/user=admin_password=secret_channel=1":    "rtsp://cam/user=admin_password=xxxxx",
-		"admin:secret@cam/live":                              "admin:xxxxx@cam/live",
-		"rtsp://cam:554/live?channel=1":                      "rtsp://cam:554/live?channel=1",
-		"clips/12:30@dock/key=1.mp4":                         "clips/12:30@dock/key=1.mp4",
+		"rtsp://admin:secret@cam:554/live":                         "rtsp://admin:xxxxx@cam:554/live",
+		"http://cam/videostream.cgi?user=a&pwd=s@cret&res=8":       "http://cam/videostream.cgi?user=a&pwd=xxxxx&res=8",
+		"rtsp://cam/user=admin_password=secret_channel=1":          "rtsp://cam/user=admin_password=xxxxx",
+		"http://cam/v.cgi?u=a&p=123&res=640x480":                   "http://cam/v.cgi?u=a&p=xxxxx&res=640x480",
+		"http://cam/v.cgi?kennwort=secret&fps=12.5":                "http://cam/v.cgi?kennwort=xxxxx&fps=12.5",
+		"http://cam/v.cgi?pwd=se&cret&channel=1":                   "http://cam/v.cgi?pwd=xxxxx&channel=1",
+		"rtsp://admin%3Asecret@cam/live":                           "rtsp://xxxxx@cam/live",
+		"rtsp://admin:sec/ret10.0.0.5/live":                        "rtsp://admin:xxxxx",
+		"rtsp://[fe80::1]:554/cam/realmonitor?channel=1&subtype=0": "rtsp://[fe80::1]:554/cam/realmonitor?channel=1&subtype=0",
+		"rtsp://[fe80::1]/live":                                    "rtsp://[fe80::1]/live",
+		"admin:secret@cam/live":                                    "admin:xxxxx@cam/live",
+		"rtsp://cam:554/live?channel=1":                            "rtsp://cam:554/live?channel=1",
+		"clips/12:30@dock/key=1.mp4":                               "clips/12:30@dock/key=1.mp4",
 	} {
 		if got := Redact(given); got != want {
 			t.Errorf("%q is shown as %q, want %q", given, got, want)
@@ -85,6 +92,7 @@ func TestBadConfigsNameTheCauseAndNoPassword(t *testing.T) {
 	}{
 		{Config{}, "empty"},
 		{Config{URL: "rtmp://a:secret@cam/"}, `"rtmp" is not supported`},
+		{Config{URL: "rtsp://a:secret"}, "not a valid URL"},
 		{Config{URL: "rtsp://a:secret@/live"}, "not a valid URL"},
 		{Config{URL: "rtsp://a:secret@cam:port/"}, "not a valid URL"},
 		{Config{URL: "http://a:secret@cam:70000/"}, "1 to 65535"},
@@ -104,8 +112,8 @@ type failing struct{ err error }
 func (f failing) Stream(context.Context, func(capture.Packet)) error { return f.err }
 
 func TestURLQuotedByALibraryIsMasked(t *testing.T) {
-	err := discreet{failing{fmt.Errorf("%w: parse rtsp://cam/v?password=secret failed", capture.ErrLoginRefused)}}.Stream(t.Context(), nil)
-	if !errors.Is(err, capture.ErrLoginRefused) || err.Error() != "login refused: parse rtsp://cam/v?password=xxxxx failed" {
+	err := discreet{failing{fmt.Errorf("%w: parse rtsp://cam/v?password=secret failed: no user=a_pwd=secret", capture.ErrLoginRefused)}}.Stream(t.Context(), nil)
+	if !errors.Is(err, capture.ErrLoginRefused) || err.Error() != "login refused: parse rtsp://cam/v?password=xxxxx failed: no user=a_pwd=xxxxx" {
 		t.Error(err)
 	}
 }

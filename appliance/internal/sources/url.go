@@ -10,15 +10,12 @@ import (
 	"strings"
 )
 
-const mask = "xxxxx"
-
 var (
 	schemePrefix = regexp.MustCompile(`^\s*([A-Za-z][A-Za-z0-9+.-]*)://`)
 	// A camera's URL with its scheme mistyped or left out, which must not be quoted as a file's name.
 	mistypedURL = regexp.MustCompile(`(?i)^\s*(?:(?:rtsp|https?)(?::|;|//)|[^/:@\s]+:.*@[\w.\[\]:-]+(?:/|$))`)
-	// Cheap cameras take the login in the query, or in a path such as /user=admin&password=secret.
-	secretParameter = regexp.MustCompile(`(?i)((?:pass(?:word|wd|code)?|pwd?|psw|loginpas|token|auth|secret|key|signature)=)[^&]*`)
-	quotedURL       = regexp.MustCompile(`\S*[/?]\S*`)
+	// What follows the login in a URL whose query has a value with an @ in it, such as a mail address.
+	atInQuery = regexp.MustCompile(`^[\w.-]+(?::\d+)?/[^?@]*\?[\w.-]+=`)
 )
 
 // splitScheme returns the scheme in lower case and what follows its slashes, or no scheme and the whole.
@@ -28,39 +25,6 @@ func splitScheme(address string) (scheme, rest string) {
 		return "", address
 	}
 	return strings.ToLower(match[1]), strings.TrimSpace(address[len(match[0]):])
-}
-
-// Redact masks the passwords in a URL, even in one that does not parse. Where in doubt, it masks more.
-func Redact(address string) string {
-	if !IsLive(address) && !mistypedURL.MatchString(address) && !strings.Contains(address, "://") && !strings.Contains(address, "?") {
-		return address
-	}
-	start := 0
-	if before, _, found := strings.Cut(address, "://"); found && !strings.ContainsAny(before, ":@") {
-		start = len(before) + len("://")
-	}
-	// A secret parameter can itself hold an @, so what to hide is settled on the text as given.
-	hidden := make([]bool, len(address))
-	hide := func(from, to int) {
-		for i := from; i < to; i++ {
-			hidden[i] = true
-		}
-	}
-	if colon := strings.IndexByte(address[start:], ':'); colon >= 0 {
-		hide(start+colon+1, strings.LastIndexByte(address, '@'))
-	}
-	for _, match := range secretParameter.FindAllStringSubmatchIndex(address, -1) {
-		hide(match[3], match[1])
-	}
-	var shown strings.Builder
-	for i := range hidden {
-		if !hidden[i] {
-			shown.WriteByte(address[i])
-		} else if !hidden[i-1] {
-			shown.WriteString(mask)
-		}
-	}
-	return shown.String()
 }
 
 func filePath(scheme, rest string) (string, error) {
@@ -114,7 +78,7 @@ func loginEnd(rest string) int {
 		}
 	}
 	for at := range len(rest) {
-		if rest[at] == '@' && isIP(host(at+1)) {
+		if rest[at] == '@' && (isIP(host(at+1)) || atInQuery.MatchString(rest[at+1:])) {
 			return at
 		}
 	}
