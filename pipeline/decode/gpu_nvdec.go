@@ -3,12 +3,18 @@ package decode
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"time"
 
 	"gantry/capture"
 	"gantry/pipeline/internal/native/nvdec"
 	"gantry/pipeline/tensor"
 	"gantry/pipeline/vision"
+)
+
+const (
+	picturesToTrustOrder = 8
+	longAgo              = time.Duration(math.MinInt64)
 )
 
 func nvdecCodec(codec capture.Codec) nvdec.Codec {
@@ -21,7 +27,7 @@ func nvdecCodec(codec capture.Codec) nvdec.Codec {
 // nvdecVideo is a Video on a card's video engine.
 //
 // Where a stream does not state that it has no B-frames, as many cameras' do not, NVDEC's parser holds several pictures
-// back. So a live stream's pictures go out as they are decoded, until its order shows that they must wait.
+// back. So once a live stream has kept its order for a while, its pictures go out as soon as they are decoded.
 type nvdecVideo struct {
 	card    *card
 	options VideoOptions
@@ -33,6 +39,7 @@ type nvdecVideo struct {
 	started  bool          // at a keyframe
 	startPTS time.Duration // of that keyframe
 	reorders bool
+	hastened surfaceNote // the last picture to go out while the order was trusted
 	// Pictures are numbered as they are decoded.
 	lastDecoded, lastShown int64
 	lastPTS                time.Duration
@@ -73,7 +80,7 @@ func (v *nvdecVideo) Decode(packet capture.Packet, emit func(Frame)) error {
 		return flushErr
 	}
 	if !v.started {
-		v.started, v.startPTS, v.lastPTS = true, packet.PTS, packet.PTS
+		v.started, v.startPTS, v.lastPTS, v.hastened = true, packet.PTS, packet.PTS, surfaceNote{pts: longAgo}
 	}
 	v.packet, v.reorders, v.lastPTS = packet, v.reorders || packet.PTS < v.lastPTS, packet.PTS
 	before := v.lastDecoded
@@ -139,13 +146,29 @@ func (v *nvdecVideo) Decoding(index int) error {
 	} else if v.packet.PTS > v.startPTS {
 		v.startPTS = longAgo // no leading picture follows a trailing one, so a clock that is set back later loses nothing
 	}
-	if v.reorders {
+	if v.reorders || v.lastDecoded < picturesToTrustOrder {
 		return nil
 	}
-	return v.take(index)
+	return v.takeAll()
 }
 
-const longAgo = time.Duration(-1 << 63)
+// takeAll takes the waiting pictures in the order of decoding.
+func (v *nvdecVideo) takeAll() error {
+	for {
+		oldest := -1
+		for i, note := range v.surfaces {
+			if note.waiting && (oldest < 0 || note.number < v.surfaces[oldest].number) {
+				oldest = i
+			}
+		}
+		if oldest < 0 {
+			return nil
+		}
+		if err := v.take(oldest); err != nil {
+			return err
+		}
+	}
+}
 
 // Showing implements nvdec.Listener.
 func (v *nvdecVideo) Showing(index int) error {
@@ -161,6 +184,15 @@ func (v *nvdecVideo) take(index int) error {
 	note := &v.surfaces[index]
 	if !note.waiting {
 		return nil
+	}
+	// The first B-frames of a stream that was trusted come after a later picture has gone out. Time must not run back.
+	if note.pts < v.hastened.pts && note.number > v.hastened.number && note.number <= v.hastened.number+picturesToTrustOrder {
+		note.waiting = false
+		v.dropped++
+		return nil
+	}
+	if !v.reorders {
+		v.hastened = *note
 	}
 	frame, err := v.decoder.Map(index)
 	if err != nil {

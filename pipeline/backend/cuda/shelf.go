@@ -4,6 +4,7 @@ import (
 	"context"
 	"math/bits"
 	"sync"
+	"time"
 
 	"gantry/pipeline/internal/layers"
 )
@@ -11,6 +12,8 @@ import (
 const (
 	maxPrograms      = 48 // for each model; a site's cameras need a dozen
 	usesBeforeTuning = 20
+	// Whatever took the card's memory may have gone by then.
+	narrowingLasts = 10 * time.Minute
 )
 
 // order asks for the program of a shape. Without tune, a draft will do.
@@ -32,12 +35,13 @@ type shelf struct {
 	cancel   context.CancelFunc
 	builders sync.WaitGroup
 
-	mu      sync.Mutex
-	ready   map[layers.Shape]*program
-	pending map[order]*pendingProgram
-	largest int // batch; falls when a larger one fails
-	tuning  int
-	clock   int64
+	mu              sync.Mutex
+	ready           map[layers.Shape]*program
+	pending         map[order]*pendingProgram
+	widest, largest int // batch; the second falls when a larger one fails
+	narrowed        time.Time
+	tuning          int
+	clock           int64
 }
 
 type pendingProgram struct {
@@ -46,7 +50,7 @@ type pendingProgram struct {
 }
 
 func newShelf(largest int, build func(context.Context, order) (*program, error), discard func(*program)) *shelf {
-	s := &shelf{build: build, discard: discard, largest: largest, ready: map[layers.Shape]*program{}, pending: map[order]*pendingProgram{}}
+	s := &shelf{build: build, discard: discard, widest: largest, ready: map[layers.Shape]*program{}, pending: map[order]*pendingProgram{}}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	return s
 }
@@ -73,6 +77,9 @@ func (s *shelf) await(ctx context.Context, o order) error {
 func (s *shelf) choose(want layers.Shape) *program {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if time.Since(s.narrowed) > narrowingLasts {
+		s.largest = s.widest
+	}
 	want.Batch = min(1<<bits.Len(uint(want.Batch-1)), s.largest)
 	if s.ready[want] == nil {
 		s.start(order{Shape: want})
@@ -91,11 +98,11 @@ func (s *shelf) choose(want layers.Shape) *program {
 	return nil
 }
 
-// narrow stops the use of batches of that size or more.
+// narrow stops the use of batches of that size or more, for a while.
 func (s *shelf) narrow(batch int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.largest = max(1, min(s.largest, batch/2))
+	s.largest, s.narrowed = max(1, min(s.largest, batch/2)), time.Now()
 }
 
 func (s *shelf) touch(p *program) {

@@ -69,7 +69,7 @@ func TestOnlyADraftInSteadyUseIsTuned(t *testing.T) {
 	})
 }
 
-func TestBatchThatFailsIsNotTriedAgain(t *testing.T) {
+func TestBatchThatFailsIsLeftAloneForAWhile(t *testing.T) {
 	withShelf(t, 8, func(t *testing.T, s *shelf, _ map[*program]bool) {
 		for range 3 {
 			s.choose(batchOf(32))
@@ -77,6 +77,10 @@ func TestBatchThatFailsIsNotTriedAgain(t *testing.T) {
 		}
 		if got := s.choose(batchOf(32)).Batch; got != 8 || len(s.pending) != 0 {
 			t.Errorf("batch %d, with %d being planned", got, len(s.pending))
+		}
+		time.Sleep(narrowingLasts)
+		if s.choose(batchOf(32)); len(s.pending) != 1 {
+			t.Error("the full batch was never tried again")
 		}
 	})
 }

@@ -32,7 +32,7 @@ func TestConfigFaultsNameTheirLine(t *testing.T) {
 		`instance_group { gpus: -1 }`:               `:3: instance_group has gpus [-1]`,
 		`instance_group { kind: KIND_CPU gpus: 0 }`: `:3: instance_group has KIND_CPU and gpus`,
 		`instance_group [{ kind: KIND_CPU }, {}]`:   `:3: instance_group mixes KIND_CPU`,
-		`instance_group { count: 2000000000 }`:      `the limit is 1024`,
+		`instance_group { count: 2000000000 }`:      `:3: instance_group asks for 2000000000 instances`,
 		`version_policy { latest {} }`:              `:3: version_policy chooses none of the versions [1]`,
 		`sequence_batching {}`:                      `:3: sequence_batching is not supported`,
 		`input { dims: 1 }`:                         `:3: an input has no name`,

@@ -24,6 +24,17 @@ type Planes struct {
 	Pitch   [4]int
 }
 
+// Picture is one file of a batch.
+type Picture struct {
+	File   []byte
+	Planes Planes
+	// LastChroma is the address of its last Cb sample.
+	LastChroma cuda.Address
+	// Whole is set by Decode. The JPEG engine reports no error where the data runs out early, but leaves zeros from there on,
+	// and no photograph has a Cb of zero in its corner.
+	Whole bool
+}
+
 // Library is nvJPEG on one card.
 type Library struct {
 	// Hardware is set if the card has a JPEG engine. Otherwise the work is shared between a CPU thread and kernels.
@@ -76,50 +87,65 @@ func check(step string, status int32) error {
 
 // Decoder decodes one batch at a time.
 type Decoder struct {
-	lib    *Library
-	state  uintptr
-	stream *cuda.Stream
-	batch  int // that the state is set up for
+	lib     *Library
+	state   uintptr
+	stream  *cuda.Stream
+	batch   int // that the state is set up for
+	device  *cuda.Device
+	corners []byte // pinned
 }
 
-// NewDecoder returns a decoder with a stream of its own.
-func (l *Library) NewDecoder(device *cuda.Device) (d *Decoder, err error) {
-	d = &Decoder{lib: l}
+// NewDecoder returns a decoder with a stream of its own, for batches up to that size.
+func (l *Library) NewDecoder(device *cuda.Device, largest int) (d *Decoder, err error) {
+	d = &Decoder{lib: l, device: device}
 	if d.stream, err = device.NewStream(cuda.Urgent); err != nil {
 		return nil, err
 	}
-	if err := check("create a decoder", l.createState(l.handle, &d.state)); err != nil {
-		d.stream.Close()
+	if d.corners, err = device.AllocatePinned(largest); err == nil {
+		err = check("create a decoder", l.createState(l.handle, &d.state))
+	}
+	if err != nil {
+		d.Close()
 		return nil, err
 	}
 	return d, nil
 }
 
-// Decode returns when the pictures are complete. One bad file fails the whole batch.
-func (d *Decoder) Decode(files [][]byte, planes []Planes) error {
-	if d.batch != len(files) {
+// Decode returns when the pictures are complete. One bad file can fail the whole batch.
+func (d *Decoder) Decode(pictures []Picture) error {
+	if d.batch != len(pictures) {
 		d.batch = 0
-		if err := check("set up a batch", d.lib.initialize(d.lib.handle, d.state, int32(len(files)), 1, outputYUV)); err != nil {
+		if err := check("set up a batch", d.lib.initialize(d.lib.handle, d.state, int32(len(pictures)), 1, outputYUV)); err != nil {
 			return err
 		}
 	}
 	var pinner runtime.Pinner
 	defer pinner.Unpin()
-	starts, lengths := make([]*byte, len(files)), make([]int, len(files))
-	for i, file := range files {
-		starts[i], lengths[i] = &file[0], len(file)
-		pinner.Pin(starts[i])
+	files, lengths, planes := make([]*byte, len(pictures)), make([]int, len(pictures)), make([]Planes, len(pictures))
+	for i, p := range pictures {
+		files[i], lengths[i], planes[i] = &p.File[0], len(p.File), p.Planes
+		pinner.Pin(files[i])
 	}
-	err := errors.Join(
-		check("decode", d.lib.decode(d.lib.handle, d.state, &starts[0], &lengths[0], &planes[0], d.stream.Handle())), d.stream.Wait())
-	if d.batch = len(files); err != nil {
+	err := check("decode", d.lib.decode(d.lib.handle, d.state, &files[0], &lengths[0], &planes[0], d.stream.Handle()))
+	for i := 0; i < len(pictures) && err == nil; i++ {
+		err = d.stream.Download(d.corners[i:i+1], pictures[i].LastChroma)
+	}
+	if err = errors.Join(err, d.stream.Wait()); err != nil {
 		d.batch = 0 // nvJPEG must be set up again after a failure
+		return err
 	}
-	return err
+	d.batch = len(pictures)
+	for i := range pictures {
+		pictures[i].Whole = d.corners[i] != 0
+	}
+	return nil
 }
 
 // Close frees the decoder.
 func (d *Decoder) Close() {
-	d.lib.destroyState(d.state)
+	if d.state != 0 {
+		d.lib.destroyState(d.state)
+	}
+	d.device.FreePinned(d.corners)
 	d.stream.Close()
 }
