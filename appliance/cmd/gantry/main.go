@@ -27,6 +27,8 @@ type commandLine struct {
 	Model    modelCommand    `cmd:"" help:"Manage a model repository."`
 	Simulate simulateCommand `cmd:"" help:"Play a video file as RTSP and MJPEG cameras on loopback."`
 	Bench    benchCommand    `cmd:"" help:"Measure the speed of a model, and how many cameras this box carries."`
+	Doctor   doctorCommand   `cmd:"" help:"Show the card, driver, libraries and decoders, and why each engine can or cannot run."`
+	Runtime  runtimeCommand  `cmd:"" help:"Fetch the libraries that the engines need."`
 
 	LogLevel string `enum:"debug,info,warn,error" default:"info" help:"Least severe log level shown: ${enum}."`
 }
