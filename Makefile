@@ -23,7 +23,7 @@ run: build
 
 # -count=1, because the test cache cannot see the sources of the program that the end-to-end tests build.
 test:
-	@$(SETUP) compiler onnxruntime peers python
+	@$(SETUP) compiler onnxruntime nvidia peers python
 	go test -race -count=1 -timeout 15m $(TESTFLAGS) ./...
 
 lint:

@@ -67,6 +67,14 @@ choose_model() {
 	model=$(basename "${ensembles[0]}" _pipeline)
 }
 
+# A card without its driver or libraries would otherwise sit idle, with one log line to say so.
+show_faults() {
+	finish "$gantry" doctor --timeout 30s >"$work/doctor" 2>&1 || true
+	grep -q '^Faults' "$work/doctor" || return 0
+	say "the demo goes on with what works here, but \`gantry doctor\` found this to mend:"
+	sed '1,/^Faults/d' "$work/doctor" >&2
+}
+
 # Mosquitto cannot pick a free port itself.
 start_broker() {
 	for _ in {1..10}; do
@@ -120,6 +128,7 @@ trap 'exit 0' INT TERM HUP
 
 start_cameras
 choose_model
+show_faults
 start_broker
 say "for every topic, run: mosquitto_sub -p $port -v -t 'gantry/#'"
 say "detections from $model follow, as the broker sends them; Ctrl-C stops everything"

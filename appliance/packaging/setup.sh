@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs what is missing, and nothing else.
-# Usage: setup.sh PART...   where a part is compiler, onnxruntime, peers, python, linters or footage.
+# Usage: setup.sh PART...   where a part is compiler, onnxruntime, nvidia, peers, python, linters or footage.
 set -euo pipefail
 
 here=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
@@ -49,19 +49,34 @@ setup_compiler() {
 	[[ ${#packages[@]} -eq 0 ]] || apt_install "${packages[@]}"
 }
 
-setup_onnxruntime() {
-	local requirements=$here/onnxruntime-requirements.txt library machine
-	library=libonnxruntime.so.$(sed -n 's/^onnxruntime==\([0-9.]*\).*/\1/p' "$requirements")
-	[[ ! -f $cache/lib/$library ]] || return 0
+# Unpacks the wheel that NAME-requirements.txt pins into $scratch/NAME.
+fetch_wheel() {
+	local name=$1 platform=$2 machine
 	machine=$(uname -m)
-	[[ $machine == x86_64 || $machine == aarch64 ]] || fail "ONNX Runtime is built for x86_64 and aarch64, not $machine"
+	[[ $machine == x86_64 || $machine == aarch64 ]] || fail "$name is built for x86_64 and aarch64, not $machine"
 	python3 -m pip --version >/dev/null 2>&1 || apt_install python3 python3-pip
-	say "fetching $library"
+	say "fetching $name"
 	python3 -m pip download --quiet --no-deps --only-binary :all: --require-hashes --python-version 3.12 \
-		--platform "manylinux_2_28_$machine" --dest "$scratch" -r "$requirements" >&2
-	python3 -m zipfile -e "$scratch"/onnxruntime-*.whl "$scratch/wheel"
+		--platform "${platform}_$machine" --dest "$scratch/$name.download" -r "$here/$name-requirements.txt" >&2
+	python3 -m zipfile -e "$scratch/$name.download"/*.whl "$scratch/$name"
 	mkdir -p "$cache/lib"
-	mv "$scratch/wheel/onnxruntime/capi/$library" "$cache/lib/"
+}
+
+setup_onnxruntime() {
+	local library
+	library=libonnxruntime.so.$(sed -n 's/^onnxruntime==\([0-9.]*\).*/\1/p' "$here/onnxruntime-requirements.txt")
+	[[ ! -f $cache/lib/$library ]] || return 0
+	fetch_wheel onnxruntime manylinux_2_28
+	mv "$scratch/onnxruntime/onnxruntime/capi/$library" "$cache/lib/"
+}
+
+# What the tests of the GPU code need on a machine with no GPU: the real compiler, and NVDEC's headers.
+setup_nvidia() {
+	have_header ffnvcodec/dynlink_cuda.h || apt_install libffmpeg-nvenc-dev
+	local libraries=(libnvrtc-builtins.so.12.9 libnvrtc.so.12)
+	[[ ! -f $cache/lib/${libraries[0]} || ! -f $cache/lib/${libraries[1]} ]] || return 0
+	fetch_wheel nvrtc manylinux2014
+	(cd "$scratch/nvrtc/nvidia/cuda_nvrtc/lib" && mv "${libraries[@]}" "$cache/lib/")
 }
 
 setup_peers() {
@@ -134,7 +149,7 @@ flock 9 # make -j runs several at once
 scratch=$(mktemp -d "$cache/scratch.XXXXXX")
 trap 'rm -rf "$scratch"' EXIT
 
-[[ $# -gt 0 ]] || fail "name a part: compiler, onnxruntime, peers, python, linters or footage"
+[[ $# -gt 0 ]] || fail "name a part: compiler, onnxruntime, nvidia, peers, python, linters or footage"
 for part; do
 	declare -F "setup_$part" >/dev/null || fail "no part called $part"
 	"setup_$part"
