@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,14 +9,17 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"gantry/capture"
 	"gantry/pipeline/decode"
+	"gantry/pipeline/infer"
 )
 
-// watchInterval is how soon a state that changes by the mere passing of time is reported.
-const watchInterval = 100 * time.Millisecond
+const (
+	// watchInterval is how soon a state that changes by the mere passing of time is reported.
+	watchInterval = 100 * time.Millisecond
+	// stopLimit is how long an ended camera waits for its stages. A native call cannot be cancelled.
+	stopLimit = 5 * time.Second
+)
 
 // Camera turns one source into results and states.
 //
@@ -32,7 +36,7 @@ type Camera struct {
 	decodeLog, detectLog *foldedLog
 	// Each holds a token when its stage may have work.
 	packetReady, frameReady chan struct{}
-	// lost carries a decoder's word that the GPU has failed, which the detector would never hear with no pictures coming.
+	// lost carries a decoder's or a detector's word that the GPU has failed.
 	lost chan error
 
 	sinkMu sync.Mutex // keeps the sink's calls in order; taken before mu
@@ -44,6 +48,8 @@ type Camera struct {
 	newest    decode.Frame // its Surface is nil when there is none
 	connected bool
 	stats     Stats
+	// decoding and copying are when the decoder's calls now running began, or zero.
+	decoding, copying time.Time
 }
 
 // NewCamera checks the config against the detectors' labels. It contacts nothing.
@@ -79,8 +85,9 @@ func commonFit(fits []decode.Fit) decode.Fit {
 	return fits[0]
 }
 
-// Run works until ctx ends, and nothing it starts outlives it. Call it once. It returns an error, after reporting
-// bad quality, only for what a restart of the process must mend: infer.ErrDeviceLost, or a detector that hangs.
+// Run works until ctx ends. Call it once. It returns an error, after reporting bad quality, only for what a restart
+// of the process must mend: infer.ErrDeviceLost, or a decoder or detector that hangs. Nothing that it starts
+// outlives it, but for a call that hangs.
 func (c *Camera) Run(ctx context.Context) error {
 	c.mu.Lock()
 	c.health = newHealth(c.config.Name, c.config.PictureTimeout, c.config.MaxResultAge, time.Now())
@@ -88,31 +95,56 @@ func (c *Camera) Run(ctx context.Context) error {
 	c.mu.Unlock()
 	c.sink.State(starting)
 
-	stages, ctx := errgroup.WithContext(ctx)
-	stages.Go(func() error {
-		capture.Supervise(ctx, c.config.Source, capture.Options{
-			PictureTimeout: c.config.PictureTimeout, Log: c.config.Log, Deliver: c.receive, Ended: c.disconnected,
-		})
-		return nil
-	})
-	stages.Go(func() error { c.decodeVideo(ctx); return nil })
-	stages.Go(func() error { return c.analyse(ctx) })
-	stages.Go(func() error { return c.watch(ctx) })
-	err := stages.Wait()
-
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	ended := make(chan struct{})
+	go func() {
+		defer close(ended)
+		c.runStages(ctx)
+	}()
+	err := c.watch(ctx)
+	cancel()
+	// This comes before the wait: with nobody watching, a good state would last as long as a stage is stuck.
 	c.update(func() {
 		c.health.ended = ReasonStopped
 		if err != nil {
 			c.health.ended = ReasonDetectorFailed
 		}
 	})
-	if frame, ok := c.takeNewest(); ok {
-		frame.Release()
+	select {
+	case <-ended:
+	case <-time.After(stopLimit):
+		err = cmp.Or(err, fmt.Errorf("its source or decoder has hung, and did not stop within %v", stopLimit))
 	}
 	if err != nil {
 		return fmt.Errorf("camera %s: %w", c.config.Name, err)
 	}
 	return nil
+}
+
+func (c *Camera) runStages(ctx context.Context) {
+	var stages sync.WaitGroup
+	stages.Go(func() { c.decodeVideo(ctx) })
+	stages.Go(func() { c.analyse(ctx) })
+	capture.Supervise(ctx, c.config.Source, capture.Options{
+		PictureTimeout: c.config.PictureTimeout, Log: c.config.Log, Deliver: c.receive, Ended: c.disconnected,
+	})
+	stages.Wait()
+	if frame, ok := c.takeNewest(); ok {
+		frame.Release()
+	}
+}
+
+// noteLost reports whether an error is the loss of the GPU, and if so has watch end the camera.
+func (c *Camera) noteLost(err error) bool {
+	if !errors.Is(err, infer.ErrDeviceLost) {
+		return false
+	}
+	select {
+	case c.lost <- err:
+	default:
+	}
+	return true
 }
 
 // State is the state at this moment. A Sink may call it.
@@ -149,7 +181,7 @@ func (c *Camera) count(change func(*Stats)) {
 	change(&c.stats)
 }
 
-// watch reports what comes of nothing happening: silence, old results and a hung detector.
+// watch reports what comes of nothing happening: silence, old results and a hung decoder or detector.
 func (c *Camera) watch(ctx context.Context) error {
 	ticker := time.NewTicker(watchInterval)
 	defer ticker.Stop()
@@ -161,13 +193,30 @@ func (c *Camera) watch(ctx context.Context) error {
 		case <-ctx.Done():
 			return nil
 		}
-		c.update(func() {})
+		var hung bool
+		c.update(func() { hung = overdue(c.decoding) || overdue(c.copying) })
+		if hung {
+			return fmt.Errorf("the decoder has hung: one picture has taken over %v; restart the program", infer.HangLimit)
+		}
 		for _, detector := range c.config.Detectors {
 			if err := detector.hung(); err != nil {
 				return err
 			}
 		}
 	}
+}
+
+func overdue(began time.Time) bool { return !began.IsZero() && time.Since(began) > infer.HangLimit }
+
+// timing shows watch when a call into the decoder began, until the function that it returns is called.
+func (c *Camera) timing(began *time.Time) (done func()) {
+	set := func(to time.Time) {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		*began = to
+	}
+	set(time.Now())
+	return func() { set(time.Time{}) }
 }
 
 func signal(ready chan<- struct{}) {

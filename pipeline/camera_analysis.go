@@ -3,12 +3,10 @@ package pipeline
 import (
 	"cmp"
 	"context"
-	"errors"
 	"slices"
 	"time"
 
 	"gantry/pipeline/decode"
-	"gantry/pipeline/infer"
 	"gantry/pipeline/vision"
 )
 
@@ -19,8 +17,8 @@ type analysis struct {
 	detections []vision.Detection
 }
 
-// analyse returns when ctx ends, or with an error that cannot be mended in this process.
-func (c *Camera) analyse(ctx context.Context) error {
+// analyse returns when ctx ends, or the GPU is lost.
+func (c *Camera) analyse(ctx context.Context) {
 	thresholds := Thresholds{Confidence: c.filter.lowest(), IoU: c.config.IoU}
 	for await(ctx, c.frameReady) {
 		err := c.analyseNewest(ctx, thresholds)
@@ -31,12 +29,11 @@ func (c *Camera) analyse(ctx context.Context) error {
 			c.stats.DetectErrors++
 			c.health.detectorFailed = true
 		})
-		if errors.Is(err, infer.ErrDeviceLost) {
-			return err
+		if c.noteLost(err) {
+			return
 		}
 		c.detectLog.note(time.Now(), err)
 	}
-	return nil
 }
 
 // analyseNewest returns only a detector's error. It holds one turn at a time, so cameras cannot block each other.
@@ -70,6 +67,7 @@ func (c *Camera) takePicture(work *analysis) (ok bool) {
 		return false
 	}
 	defer work.frame.Release()
+	defer c.timing(&c.copying)()
 	picture, err := work.frame.Picture(c.fit)
 	if err != nil {
 		c.decodeFailed(err)

@@ -7,7 +7,6 @@ import (
 
 	"gantry/capture"
 	"gantry/pipeline/decode"
-	"gantry/pipeline/infer"
 )
 
 // receive runs on the source's own goroutine, and so only queues.
@@ -64,14 +63,9 @@ func (c *Camera) decodeVideo(ctx context.Context) {
 
 func (c *Camera) decodeFailed(err error) {
 	c.count(func(s *Stats) { s.DecodeErrors++ })
-	if errors.Is(err, infer.ErrDeviceLost) {
-		select {
-		case c.lost <- err:
-		default:
-		}
-		return
+	if !c.noteLost(err) {
+		c.decodeLog.note(time.Now(), err)
 	}
-	c.decodeLog.note(time.Now(), err)
 }
 
 // videoStage holds the decoder for the codec that the camera sends now.
@@ -83,6 +77,7 @@ type videoStage struct {
 
 func (s *videoStage) decode(packet capture.Packet) error {
 	c := s.camera
+	defer c.timing(&c.decoding)()
 	if packet.Codec != s.codec {
 		s.close()
 	}

@@ -25,9 +25,6 @@ const (
 	letterboxSuffix = "_letterbox"
 )
 
-// hangLimit is far beyond any batch, even the first of a shape, for which a GPU engine chooses its kernels.
-const hangLimit = 2 * time.Minute
-
 // Thresholds choose among a network's boxes. A zero leaves that choice to the model's config.
 type Thresholds struct {
 	// Confidence is the score that a box must exceed.
@@ -178,7 +175,7 @@ func (d *Detector) inTurn(ctx context.Context, work func() error) error {
 
 // hung returns an error if the engine has been inside one batch for too long.
 func (d *Detector) hung() error {
-	if running := d.ensemble.RunningFor(); running > hangLimit {
+	if running := d.ensemble.RunningFor(); running > infer.HangLimit {
 		return fmt.Errorf("model %s has hung: one batch has run for %s; restart the program", d.name, running.Round(time.Second))
 	}
 	return nil

@@ -198,7 +198,7 @@ func TestDetectorFailureIsBadUntilItWorks(t *testing.T) {
 func TestHungDetectorEndsTheCamera(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		w := newRig(t, time.Hour).start(CameraConfig{Source: &feed{period: time.Second}})
-		time.Sleep(hangLimit + time.Second)
+		time.Sleep(infer.HangLimit + time.Second)
 		w.expect(ReasonStarting, ReasonTooOld, ReasonDetectorFailed)
 		expectError(t, w.stop(), "model fake has hung")
 	})

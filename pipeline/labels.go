@@ -20,8 +20,6 @@ type labelFilter map[string]float32
 func newLabelFilter(known []string, config CameraConfig) (labelFilter, error) {
 	// An empty label is a class id that stands for nothing, as DETR has.
 	known = slices.DeleteFunc(slices.Clone(known), func(label string) bool { return label == "" })
-	// A class id that stands for nothing has an empty label.
-	known = slices.DeleteFunc(slices.Clone(known), func(label string) bool { return label == "" })
 	var faults []error
 	for _, label := range config.Classes {
 		faults = append(faults, checkLabel("classes", label, known))

@@ -117,12 +117,23 @@ func (f *feed) Stream(ctx context.Context, deliver func(capture.Packet)) error {
 	}
 }
 
+type hook struct{ atomic.Pointer[func() error] }
+
+func (h *hook) run() error {
+	if f := h.Load(); f != nil {
+		return (*f)()
+	}
+	return nil
+}
+
 // fakeVideo takes a set time over each packet, and counts what becomes of its frames.
 type fakeVideo struct {
 	pool             *tensor.Pool
 	delay            time.Duration
 	held, copied     atomic.Int64
 	missedReferences atomic.Int64
+	// beforeDecode and beforeCopy, if set, run first, and may block or fail the call.
+	beforeDecode, beforeCopy hook
 
 	last    time.Duration
 	period  time.Duration
@@ -131,6 +142,9 @@ type fakeVideo struct {
 }
 
 func (v *fakeVideo) Decode(packet capture.Packet, emit func(decode.Frame)) error {
+	if err := v.beforeDecode.run(); err != nil {
+		return err
+	}
 	if v.started = packet.Keyframe || v.started && !packet.AfterGap; !v.started {
 		v.dropped++
 		return nil
@@ -146,6 +160,9 @@ func (v *fakeVideo) Decode(packet capture.Packet, emit func(decode.Frame)) error
 }
 
 func (v *fakeVideo) Picture(decode.Fit) (*vision.Picture, error) {
+	if err := v.beforeCopy.run(); err != nil {
+		return nil, err
+	}
 	v.copied.Add(1)
 	pixels, err := tensor.New(v.pool, tensor.Uint8, 1)
 	plane := vision.Plane{Pitch: 1, Step: 1, SubX: 1, SubY: 1}

@@ -6,6 +6,10 @@ import (
 	"time"
 )
 
+// HangLimit is the RunningFor past which an engine counts as hung. It is far beyond any batch, even the first
+// of a shape, for which a GPU engine chooses its kernels.
+const HangLimit = 2 * time.Minute
+
 // Scheduler is a Model that an ensemble can use as a step: a Batcher, or another Ensemble.
 type Scheduler interface {
 	Model

@@ -13,11 +13,7 @@ import (
 	"gantry/pipeline/infer/repository"
 )
 
-const (
-	watchPeriod = 250 * time.Millisecond
-	// hangLimit is the one that cameras apply to their own models.
-	hangLimit = 2 * time.Minute
-)
+const watchPeriod = 250 * time.Millisecond
 
 // networks leaves out ensembles and built-in steps.
 func networks(models []*repository.Model) []*repository.Model {

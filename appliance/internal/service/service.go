@@ -53,7 +53,7 @@ func Run(ctx context.Context, config *config.Config, log *slog.Logger) error {
 }
 
 func newService(config *config.Config, log *slog.Logger) *service {
-	return &service{config: config, log: log, hangLimit: hangLimit, openEngines: func(ctx context.Context) (engineSet, error) {
+	return &service{config: config, log: log, hangLimit: infer.HangLimit, openEngines: func(ctx context.Context) (engineSet, error) {
 		return engines.Open(ctx, engines.Config{Engine: config.Models.Engine, CacheDir: filepath.Join(config.StateDir, "cache")}, log)
 	}}
 }
