@@ -77,7 +77,7 @@ func (c decodedClip) pixels() (all []byte) {
 func decodeClip(t *testing.T, packets []capture.Packet, options decode.VideoOptions) (clip decodedClip) {
 	t.Helper()
 	options.Pool = tensor.NewPool(nil)
-	video, err := decode.OpenVideo(capture.H264, options)
+	video, err := decode.OpenVideo(packets[0].Codec, options)
 	if err != nil {
 		t.Fatal(err)
 	}
