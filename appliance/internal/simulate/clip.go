@@ -87,12 +87,17 @@ func (c *clip) phase(camera, n int) time.Duration {
 	return c.interval() * time.Duration(camera) / time.Duration(n)
 }
 
+// group is the number of pictures from the first keyframe to the next.
+func (c *clip) group() int {
+	if next := slices.IndexFunc(c.pictures[1:], func(p capture.Packet) bool { return p.Keyframe }); next >= 0 {
+		return next + 1
+	}
+	return len(c.pictures)
+}
+
 // lead is how far one of n cameras is ahead in the clip. It also spreads their keyframes over a group of pictures.
 func (c *clip) lead(camera, n int) time.Duration {
-	group := 1 + slices.IndexFunc(c.pictures[1:], func(p capture.Packet) bool { return p.Keyframe })
-	if group == 0 {
-		group = len(c.pictures)
-	}
+	group := c.group()
 	return c.interval()*time.Duration(camera*group/min(n, group)%group) + c.phase(camera, n)
 }
 

@@ -155,7 +155,7 @@ func (s *rtspServer) join(lead time.Duration) (position int, pace pacer) {
 	if len(s.leads) == 1 {
 		return s.video.keyframeBefore(now), pacer{}
 	}
-	return s.video.after(now), pacer{epoch: s.began.Add(-lead), stride: s.video.interval()}
+	return s.video.after(now), pacer{epoch: s.began.Add(-lead), stride: s.video.interval() * time.Duration(s.video.group())}
 }
 
 // play drops a client whose queue is full, as it has fallen many seconds behind.

@@ -16,6 +16,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -52,6 +53,14 @@ func ffmpeg(t *testing.T, arguments string) []byte {
 func h264Clip(t *testing.T) string {
 	path := filepath.Join(t.TempDir(), "clip.mp4")
 	ffmpeg(t, fmt.Sprintf("-f lavfi -i testsrc=s=320x180:r=50 -frames:v %d -pix_fmt yuv420p -x264-params bframes=2:b-adapt=0 %s", pictures, path))
+	return path
+}
+
+// h265Clip has two keyframes, the second with leading pictures.
+func h265Clip(t *testing.T) string {
+	path := filepath.Join(t.TempDir(), "clip.mp4")
+	ffmpeg(t, fmt.Sprintf("-f lavfi -i testsrc=s=320x180:r=50 -frames:v %d -pix_fmt yuv420p -c:v libx265 "+
+		"-x265-params log-level=0:bframes=3:b-adapt=0:keyint=6:min-keyint=6 %s", pictures, path))
 	return path
 }
 
@@ -100,9 +109,17 @@ func take(t *testing.T, config sources.Config, n int) (packets []capture.Packet,
 	return packets, err
 }
 
-func TestFFmpegSeesTheFileLoop(t *testing.T) {
+func TestFFmpegSeesTheFileLoop(t *testing.T) { testFFmpegSeesTheLoop(t, h264Clip(t)) }
+
+// With one keyframe, every client starts at the same picture.
+func TestFFmpegSeesAnH265FileLoop(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "clip.mp4")
+	ffmpeg(t, "-i "+h264Clip(t)+" -c:v libx265 -x265-params log-level=0 "+path)
+	testFFmpegSeesTheLoop(t, path)
+}
+
+func testFFmpegSeesTheLoop(t *testing.T, clip string) {
 	const size, raw = 320 * 180 * 3, " -vf setpts=N/TB/50 -r 50 -pix_fmt rgb24 -f rawvideo -"
-	clip := h264Clip(t)
 	want := ffmpeg(t, "-i "+clip+raw)
 	camera := start(t, simulate.Config{Video: clip, Username: "viewer", Password: "pass"})
 	for input, tolerance := range map[string]int{"-rtsp_transport tcp -i " + camera.RTSPURL: 0, "-rtsp_transport udp -i " + camera.RTSPURL: 0, "-i " + camera.MJPEGURL: 3} {
@@ -135,6 +152,49 @@ func TestRTSPStartsAtAKeyframeAndItsClockRisesAcrossLoops(t *testing.T) {
 			if !bytes.Equal(packet.Data, original.Data) || packet.PTS != at || packet.AfterGap != (i == 0) {
 				t.Errorf("%s, picture %d: at %v, want %v; after gap %v", transport, i, packet.PTS, at, packet.AfterGap)
 			}
+		}
+	}
+}
+
+func TestManyCamerasWithoutFFmpegCountWhatTheySend(t *testing.T) {
+	const cameras = 12
+	jpegs, _ := mjpegClip(t, 16)
+	clips := []string{h264Clip(t), h265Clip(t), jpegs}
+	t.Setenv("PATH", "")
+	for _, clip := range clips {
+		file, _ := take(t, sources.Config{URL: clip}, pictures)
+		camera := start(t, simulate.Config{Video: clip, Cameras: cameras, Name: "dock", FPS: 50})
+		urls := slices.Concat(camera.RTSPURLs, camera.MJPEGURLs)
+		if len(urls) != cameras || !strings.Contains(urls[0], "/dock1") || !strings.Contains(urls[cameras-1], "/dock12") || camera.Sent() != 0 {
+			t.Fatalf("%v; %d sent", urls, camera.Sent())
+		}
+		var (
+			clients sync.WaitGroup
+			usable  atomic.Uint64
+		)
+		for _, address := range urls {
+			clients.Go(func() {
+				got, err := take(t, sources.Config{URL: address}, 3*pictures)
+				if err != nil {
+					t.Error(err)
+					return
+				}
+				// The first keyframe is left out, as capture marks it as a splice in H.265.
+				got = got[1+slices.IndexFunc(got, func(p capture.Packet) bool { return p.Keyframe }):]
+				usable.Add(uint64(len(got)))
+				for _, packet := range got {
+					if packet.AfterGap || !slices.ContainsFunc(file, func(p capture.Packet) bool { return bytes.Equal(p.Data, packet.Data) }) {
+						t.Errorf("%s: a picture is not one of the file's", address)
+					}
+				}
+			})
+		}
+		clients.Wait()
+		if _, err := take(t, sources.Config{URL: strings.Replace(urls[0], "dock1", "dock13", 1)}, 1); err == nil || !strings.Contains(err.Error(), "404") {
+			t.Errorf("a camera too many: %v", err)
+		}
+		if camera.Close(); usable.Load() < cameras*pictures || camera.Sent() < usable.Load() {
+			t.Errorf("%d pictures came, and %d were sent", usable.Load(), camera.Sent())
 		}
 	}
 }
@@ -255,6 +315,7 @@ func TestFailuresNameTheCause(t *testing.T) {
 		"both off":         {Video: clip, RTSP: simulate.Off, HTTP: simulate.Off},
 		"needs FFmpeg":     {Video: clip, HTTP: simulate.Off},
 		"--name":           {Video: clip, Name: "a b"},
+		"--cameras":        {Video: clip, Cameras: 5000},
 		"--fps":            {Video: clip, FPS: -1},
 		"needs --username": {Video: clip, Password: password},
 		"no such file":     {Video: clip + "x"},
