@@ -20,7 +20,7 @@ import (
 
 const (
 	maxRedirects = 5
-	// The library's read timeout is no watch on video, as any message resets it. It is set out of the way.
+	// The library's read timeouts are no watch on video, as any message resets them. They are set out of the way.
 	readTimeout  = time.Hour
 	writeTimeout = time.Second
 	udpBuffer    = 4 << 20 // bytes: a keyframe arrives in one burst
@@ -91,7 +91,7 @@ func (s *session) newClient(video *depacketiser) *gortsplib.Client {
 	}
 	return &gortsplib.Client{
 		Scheme: s.target.Scheme, Host: s.target.Host, Protocol: &protocol, UserAgent: "Gantry",
-		ReadTimeout: readTimeout, WriteTimeout: writeTimeout,
+		ReadTimeout: readTimeout, InitialUDPReadTimeout: readTimeout, WriteTimeout: writeTimeout,
 		AnyPortEnable: true, // cameras send from ports they did not announce; the sender's address is still checked
 		DialContext:   s.dial, ListenPacket: listenUDP,
 		OnRequest: s.onRequest, OnResponse: s.onResponse,

@@ -50,6 +50,7 @@ func (p *Packer) Remember(unit []byte) {
 // Pack copies one picture's units into a packet, whose times the caller sets. It returns false if they hold no
 // slice, or a picture that leads the stream's first keyframe and refers to what came before the stream.
 func (p *Packer) Pack(units [][]byte) (capture.Packet, bool) {
+	p.forgetReplaced(units)
 	kept, slice := p.sift(units)
 	if slice == nil {
 		return capture.Packet{}, false
@@ -77,6 +78,17 @@ func (p *Packer) Pack(units [][]byte) (capture.Packet, bool) {
 	packet.Data = bytes.Join(slices.Insert(kept, 0, nil), []byte("\x00"+StartCode))
 	p.changed, p.announced, p.unbroken, p.unusable = false, false, true, restarts && !known
 	return packet, true
+}
+
+// forgetReplaced drops all parameter sets when a picture of H.265 brings one of each kind. That decoder refuses a
+// keyframe for any faulty set, so one under a spare id would otherwise spoil them all for as long as the connection lasts.
+func (p *Packer) forgetReplaced(units [][]byte) {
+	brings := func(role Role) bool {
+		return slices.ContainsFunc(units, func(unit []byte) bool { return h265Role(unit) == role })
+	}
+	if p.Codec == capture.H265 && brings(VideoSet) && brings(SequenceSet) && brings(PictureSet) {
+		clear(p.sets[:])
+	}
 }
 
 // sift remembers the parameter sets, and returns the other units that a decoder needs and one slice among them.
