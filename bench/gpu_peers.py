@@ -162,7 +162,7 @@ def await_port(port: int, broker: subprocess.Popen[bytes]) -> None:
 
 
 def details(report: Report) -> list[str]:
-    facts = [report.get("card", report["processor"]), f"{report['engine']} {report['precision']}"]
+    facts = [report.get("card") or report["processor"], f"{report['engine']} {report['precision']}"]
     facts += [f"{report['width']}x{report['height']}", f"batch {report['mean_batch']:.1f}"]
     facts += [f"{name} {count}" for name, count in report.get("decoders", {}).items()]
     if "device_bytes" in report:

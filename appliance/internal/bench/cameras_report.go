@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"cmp"
 	"math"
 	"slices"
 	"time"
@@ -24,25 +25,44 @@ func (a *account) add(c *watchedCamera, w *window, options CameraOptions) {
 	arrivals := slices.DeleteFunc(slices.Clone(c.packets), func(t time.Time) bool { return !w.holds(t) })
 	a.received += len(arrivals)
 	a.lateness = append(a.lateness, lateness(arrivals, period(options.FPS))...)
-	analysed := 0
+	var analysed []time.Time
 	for _, frame := range c.frames {
-		if !w.holds(frame.received) {
+		if analysed = append(analysed, frame.received); !w.holds(frame.received) {
 			continue
 		}
-		if analysed++; frame.delivered.IsZero() {
+		if frame.delivered.IsZero() {
 			a.undelivered++
 			continue
 		}
 		a.latencies = append(a.latencies, frame.delivered.Sub(frame.received))
 		a.publishing, a.boxes = a.publishing+frame.delivered.Sub(frame.ready), a.boxes+frame.boxes
 	}
-	// By its clock a camera sent at least this many, wherever the window's edges fell. So what never arrived is due too.
-	byClock := int(math.Ceil(w.length().Seconds()*options.AnalyseFPS)) - 1
 	if options.AnalyseFPS < options.FPS {
-		a.due += max(byClock, analysed)
+		// A cap takes the first frame after each of its ticks, which may be a whole frame later.
+		a.due += due(analysed, w, options.AnalyseFPS, max(0.5, options.AnalyseFPS/options.FPS))
 	} else {
-		a.due += max(byClock, len(arrivals))
+		a.due += due(c.packets, w, options.FPS, 0.5)
 	}
+}
+
+// due counts the times that a window holds, and those missing from a steady rate, whose ticks may be off by jitter periods.
+// It reckons from the last before the window to the first after, so that one which strays over an edge is not missed.
+func due(times []time.Time, w *window, rate, jitter float64) int {
+	var before, after time.Time
+	inside := 0
+	for _, t := range times {
+		switch {
+		case w.holds(t):
+			inside++
+		case t.Before(w.start) && t.After(before):
+			before = t
+		case t.After(w.start) && (after.IsZero() || t.Before(after)):
+			after = t
+		}
+	}
+	span := cmp.Or(after, w.end).Sub(cmp.Or(before, w.start))
+	byClock := min(math.Ceil(span.Seconds()*rate-jitter)-1, math.Ceil(w.length().Seconds()*rate))
+	return max(inside, int(byClock))
 }
 
 // lateness is how far each arrival lies behind a steady clock, which the most punctual of them sets.

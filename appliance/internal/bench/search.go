@@ -31,7 +31,7 @@ func search(try func(count int) (*Report, error), log *slog.Logger) (*Report, er
 	for count, tooMany := 1, MaxCameras+1; tooMany-found.Most > max(found.Most/searchResolution, 1); {
 		r, err := try(count)
 		if err != nil {
-			return nil, fmt.Errorf("with %d cameras: %w", count, err)
+			return nil, fmt.Errorf("with %s: %w", counted(count, "camera"), err)
 		}
 		trial := Trial{count, r.Cameras.Share, r.Latency.P99, r.Cameras.Carried, r.Failures}
 		log.Info("tried", "cameras", count, "carried", trial.Carried)
