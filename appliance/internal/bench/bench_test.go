@@ -174,7 +174,7 @@ func TestStagesOfAFusedEnsemble(t *testing.T) {
 			"net":        {Succeeded: 65, Items: 65, Batches: 3, QueueTime: 192 * ms, ComputeTime: time.Second + 256*ms},
 		}},
 	})
-	r.addRest("other")
+	r.addRest()
 	if r.setOutsideNetwork(); r.OutsideNetwork != nil {
 		t.Error("a share outside the network is given, though letterbox and NMS are inside")
 	}

@@ -111,7 +111,7 @@ func (b *Bench) reportSite(s *site, w *window, codec capture.Codec, options Came
 	if s.relay != nil {
 		r.Stages = append(r.Stages, Stage{"publish", publishing})
 	}
-	r.addRest("other")
+	r.addRest()
 
 	outcome.Received, outcome.Due, outcome.Share = a.received, a.due, ratio(float64(delivered), float64(a.due))
 	outcome.Arrival = latencyOf(a.lateness)

@@ -85,7 +85,7 @@ func (b *Bench) timePictures(ctx context.Context, benchmark string, picture *Pic
 	r.setResults(outcomes.summarise(w))
 	b.setDecoders(r, w, capture.JPEG, w.usage(b.Model+"_decode").requests)
 	b.addSteps(r, w)
-	r.addRest("other")
+	r.addRest()
 	if clients == 1 {
 		r.setOutsideNetwork()
 	}

@@ -64,12 +64,12 @@ func (b *Bench) addSteps(r *Report, w *window) {
 
 // addRest appends the time that no stage has claimed. The means are of slightly different pictures at the window's
 // edges, so a rest of nothing can come out below zero.
-func (r *Report) addRest(name string) {
+func (r *Report) addRest() {
 	rest := r.Latency.Mean
 	for _, stage := range r.Stages {
 		rest -= stage.Milliseconds
 	}
-	r.Stages = append(r.Stages, Stage{name, max(rest, 0)})
+	r.Stages = append(r.Stages, Stage{"other", max(rest, 0)})
 }
 
 // setOutsideNetwork is for pictures that went one at a time, so that none spent time waiting for another.

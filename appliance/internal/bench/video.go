@@ -49,7 +49,7 @@ func (b *Bench) Video(ctx context.Context, clip *Clip, options VideoOptions) (*R
 		r.Stages = []Stage{{"decode", s.decode + s.copy}}
 	}
 	b.addSteps(r, w)
-	r.addRest("other")
+	r.addRest()
 	if options.Streams == 1 && options.InFlight == 1 {
 		r.setOutsideNetwork()
 	}
