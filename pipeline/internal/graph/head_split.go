@@ -62,17 +62,6 @@ func (m *Model) splitHead() (*Model, *Head, error) {
 // The convolution that weighs the bins does not count: it belongs to the head.
 func (m *Model) headMaps() []string {
 	producers := m.producers()
-	followsSoftmax := func(n *Node) bool {
-		for range 4 {
-			if len(n.Inputs) == 0 || producers[n.Inputs[0]] == nil {
-				return false
-			}
-			if n = producers[n.Inputs[0]]; !slices.Contains([]string{"Transpose", "Cast", "Identity"}, n.Op) {
-				break
-			}
-		}
-		return n.Op == "Softmax"
-	}
 	var maps []string
 	seen := map[*Node]bool{}
 	for stack := []string{m.Outputs[0].Name}; len(stack) > 0; {
@@ -83,7 +72,7 @@ func (m *Model) headMaps() []string {
 			continue
 		}
 		seen[n] = true
-		if n.Op == "Conv" && !followsSoftmax(n) {
+		if n.Op == "Conv" && !followsSoftmax(n, producers) {
 			maps = append(maps, name)
 			continue
 		}
@@ -92,6 +81,18 @@ func (m *Model) headMaps() []string {
 		}
 	}
 	return maps
+}
+
+func followsSoftmax(n *Node, producers map[string]*Node) bool {
+	for range 4 {
+		if len(n.Inputs) == 0 || producers[n.Inputs[0]] == nil {
+			return false
+		}
+		if n = producers[n.Inputs[0]]; !slices.Contains([]string{"Transpose", "Cast", "Identity"}, n.Op) {
+			break
+		}
+	}
+	return n.Op == "Softmax"
 }
 
 // proof is one evaluation in which the head gave what the formula gives.

@@ -9,15 +9,43 @@ import (
 // Head appends the decoding of a YOLOv8 head, for any batch and picture size, and returns [batch, 4+Classes, anchors].
 func (b *Builder) Head(head *Head) string {
 	defer func(scope string) { b.Scope = scope }(b.Scope)
-	var boxes, logits []string
+	boxes, logits := b.headRows(head)
+	return b.Op("Concat", Attributes{"axis": 1}, boxes, b.Op("Sigmoid", nil, logits))
+}
+
+// CandidateRows is the number of rows in what Candidates returns.
+const CandidateRows = 6
+
+// Candidates appends the decoding of a YOLOv8 head, and keeps the count anchors whose best class scores highest.
+//
+// best is [batch, CandidateRows, count], best first: centre x and y, width, height, score and class. Columns of zeros
+// make up for a picture with fewer anchors. sums is [batch], and is not finite where the network has overflowed,
+// which picking the best could hide.
+func (b *Builder) Candidates(head *Head, count int64) (best, sums string) {
+	defer func(scope string) { b.Scope = scope }(b.Scope)
+	boxes, logits := b.headRows(head)
+	b.Scope = "candidates"
+	rows := Attributes{"axis": 1}
+	scores := b.Op("Sigmoid", nil, b.Op("ReduceMax", Attributes{"axes": []int{1}}, logits))
+	classes := b.Op("Cast", Attributes{"to": TypeCode(tensor.FP32)}, b.Op("ArgMax", rows, logits))
+	pad := func(value string) string { return b.Op("Pad", nil, value, b.Ints(0, 0, 0, 0, 0, count)) }
+	anchors := b.OpN("TopK", 2, Attributes{"axis": 2}, pad(scores), b.Ints(count))[1]
+	best = b.Op("GatherElements", Attributes{"axis": 2},
+		pad(b.Op("Concat", rows, boxes, scores, classes)), b.Op("Tile", nil, anchors, b.Ints(1, CandidateRows, 1)))
+	sum := func(value string) string { return b.Op("ReduceSum", Attributes{"keepdims": 0}, value, b.Ints(1, 2)) }
+	return best, b.Op("Add", nil, sum(boxes), sum(logits))
+}
+
+// headRows returns [batch, 4, anchors] and [batch, Classes, anchors].
+func (b *Builder) headRows(head *Head) (boxes, logits string) {
+	var allBoxes, allLogits []string
 	for i, level := range head.Levels {
 		b.Scope = fmt.Sprintf("head.%d", i)
-		boxes = append(boxes, b.levelBoxes(level, int64(head.Bins)))
-		logits = append(logits, b.Op("Reshape", nil, level.Class, b.Ints(0, int64(head.Classes), -1)))
+		allBoxes = append(allBoxes, b.levelBoxes(level, int64(head.Bins)))
+		allLogits = append(allLogits, b.Op("Reshape", nil, level.Class, b.Ints(0, int64(head.Classes), -1)))
 	}
 	b.Scope = "head"
-	scores := b.Op("Sigmoid", nil, b.Op("Concat", Attributes{"axis": 2}, logits...))
-	return b.Op("Concat", Attributes{"axis": 1}, b.Op("Concat", Attributes{"axis": 2}, boxes...), scores)
+	return b.Op("Concat", Attributes{"axis": 2}, allBoxes...), b.Op("Concat", Attributes{"axis": 2}, allLogits...)
 }
 
 // levelBoxes returns [batch, 4, cells]: centre x and y, width and height, in input pixels.
