@@ -19,12 +19,14 @@ type Info struct {
 	Shape []int64
 }
 
-// Session is a model loaded for the CPU. Run may be called from several goroutines, which share its threads.
+// Session is a loaded model. Run may be called from several goroutines, which share its threads.
 type Session struct {
 	Inputs, Outputs []Info
 
 	session *onnxruntime.DynamicAdvancedSession
 	types   map[tensor.DataType]elementType
+	// sealed is for a graph that cannot be given the Cast that widens a 16-bit output.
+	sealed bool
 }
 
 // NewSession loads a model that will compute on the given number of threads. Open must have succeeded.
@@ -132,18 +134,35 @@ func (s *Session) Run(inputs []*tensor.Tensor) ([]*tensor.Tensor, error) {
 		in[i] = value
 	}
 	for i, output := range s.Outputs {
-		if len(output.Shape) == 0 { // the binding cannot allocate these itself
-			value, err := s.outputType(output).scalar(nil)
-			if err != nil {
-				return nil, fmt.Errorf("output %s: %w", output.Name, err)
-			}
-			out[i] = value
+		value, err := s.allocate(output, inputs)
+		if err != nil {
+			return nil, fmt.Errorf("output %s: %w", output.Name, err)
 		}
+		out[i] = value
 	}
 	if err := s.session.Run(in, out); err != nil {
 		return nil, innermost(err)
 	}
 	return s.adopt(out)
+}
+
+// allocate makes the outputs that the binding cannot make itself, and returns nil for the others.
+func (s *Session) allocate(output Info, inputs []*tensor.Tensor) (onnxruntime.Value, error) {
+	switch {
+	case s.sealed && isHalf(output.Type):
+		shape := slices.Clone(output.Shape)
+		if shape[0] == -1 && len(inputs[0].Shape) > 0 {
+			shape[0] = inputs[0].Shape[0]
+		}
+		count, err := tensor.Count(shape)
+		if err != nil {
+			return nil, err
+		}
+		return onnxruntime.NewCustomDataTensor(shape, asBytes(make([]uint16, count)), s.types[output.Type].code)
+	case len(output.Shape) == 0:
+		return s.outputType(output).scalar(nil)
+	}
+	return nil, nil
 }
 
 // outputType is the type in which an output leaves ONNX Runtime.
@@ -158,8 +177,10 @@ func (s *Session) outputType(output Info) elementType {
 func (s *Session) adopt(values []onnxruntime.Value) ([]*tensor.Tensor, error) {
 	outputs := make([]*tensor.Tensor, len(values))
 	for i, info := range s.Outputs {
-		data := s.outputType(info).bytes(values[i])
-		if isHalf(info.Type) {
+		var data []byte
+		if allocated, ok := values[i].(*onnxruntime.CustomDataTensor); ok {
+			data = allocated.GetData()
+		} else if data = s.outputType(info).bytes(values[i]); isHalf(info.Type) {
 			data = narrow(data, info.Type)
 		}
 		buffer := tensor.Wrap(data)
