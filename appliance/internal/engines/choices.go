@@ -2,8 +2,8 @@ package engines
 
 import (
 	"cmp"
-	"errors"
 	"slices"
+	"strings"
 	"sync"
 
 	"gantry/pipeline/infer"
@@ -17,6 +17,14 @@ type Choice struct {
 
 // PassedOver is an engine that was not taken, and why.
 type PassedOver struct{ Engine, Reason string }
+
+func listReasons(passedOver []PassedOver) string {
+	reasons := make([]string, len(passedOver))
+	for i, p := range passedOver {
+		reasons[i] = p.Engine + ": " + p.Reason
+	}
+	return strings.Join(reasons, "; ")
+}
 
 // ledger remembers the last load of each model.
 type ledger struct {
@@ -57,18 +65,4 @@ func (s *Set) Executor(model string) infer.Executor {
 	s.loaded.mu.Lock()
 	defer s.loaded.mu.Unlock()
 	return s.loaded.entries[model].executor
-}
-
-// Tuning reports whether an engine is still choosing kernels, so that the speed of the moment is not the final one.
-func (s *Set) Tuning() bool {
-	tuner, ok := s.gpu.(interface{ Tuning() bool })
-	return ok && tuner.Tuning()
-}
-
-// MemoryUsed is the bytes of device memory in use beyond the bare CUDA context. It is an error without a GPU.
-func (s *Set) MemoryUsed() (int, error) {
-	if card, ok := s.gpu.(interface{ MemoryUsed() (int, error) }); ok {
-		return card.MemoryUsed()
-	}
-	return 0, errors.New("no GPU is in use")
 }

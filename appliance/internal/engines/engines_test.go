@@ -1,109 +1,78 @@
 package engines
 
 import (
-	"bytes"
-	"context"
 	"errors"
 	"log/slog"
 	"strings"
 	"testing"
 
-	"gantry/internal/testenv"
 	"gantry/pipeline/infer"
-	"gantry/pipeline/tensor"
 )
 
-// fakeEngine loads every model but the one it refuses, and notes what it is asked in events.
-type fakeEngine struct {
-	name, refuses string
-	events        *[]string
-}
-
-func (e fakeEngine) note(event string) { *e.events = append(*e.events, e.name+" "+event) }
-
-func (e fakeEngine) Load(_ context.Context, spec infer.Spec) (infer.Executor, error) {
-	if spec.Name == e.refuses {
-		return nil, errors.New("no operator Erf")
-	}
-	e.note(spec.Name)
-	return fakeExecutor{}, nil
-}
-
-type fakeExecutor struct{ infer.Executor }
-
-func (fakeExecutor) Describe() infer.Description { return infer.Description{} }
-
-func (e fakeEngine) Allocator() tensor.Allocator       { return e }
-func (e fakeEngine) Allocate(size int) ([]byte, error) { return make([]byte, size), nil }
-func (e fakeEngine) Free([]byte)                       { e.note("frees") }
-func (e fakeEngine) Close() error                      { e.note("closes"); return nil }
-
 func TestChoiceOfEngine(t *testing.T) {
-	noGPU, noRuntime := errors.New("no driver"), errors.New("no runtime")
+	spec := seededModel(t)
+	noRuntime := errors.New("no runtime")
+	refusing := func() *fakeGPU { return &fakeGPU{loadErr: errors.New("no operator Erf")} }
+	lost := func() *fakeGPU { return &fakeGPU{loadErr: infer.Errorf(infer.ErrDeviceLost, "fell off the bus")} }
+	on := func(engine string) Config { return Config{Engine: engine} }
 	for name, c := range map[string]struct {
-		engine         string
-		gpuErr, cpuErr error
-		events, log    string
-		err            string
+		machine
+		engine, reason string
 	}{
-		"auto moves one model on": {Auto, nil, nil, "cuda yolo,cpu detr,cuda frees,cuda closes,cpu closes", "WARN.*no operator Erf", ""},
-		"auto without a GPU":      {"", noGPU, nil, "cpu yolo,cpu detr,cpu closes", "INFO.*no driver", ""},
-		"auto without a runtime":  {Auto, nil, noRuntime, "cuda yolo,cuda frees,cuda closes", "INFO.*no runtime", "no operator Erf"},
-		"auto with neither":       {Auto, noGPU, noRuntime, "", "", "cpu: no runtime; cuda: no driver"},
-		"cuda never moves on":     {CUDA, nil, nil, "cuda yolo,cuda frees,cuda closes", "", "engine cuda: no operator Erf"},
-		"cuda without a GPU":      {CUDA, noGPU, nil, "", "", "engine cuda: no driver"},
-		"cpu leaves the GPU":      {CPU, nil, nil, "cpu yolo,cpu detr,cpu closes", "", ""},
-		"cpu without a runtime":   {CPU, nil, noRuntime, "", "", "engine cpu: no runtime"},
-		"unknown":                 {"gpu", nil, nil, "", "", "choose one of auto, cuda, cpu"},
+		"auto with one GPU engine": {machine{cuda: &fakeGPU{}}, CUDA, "tensorrt: tensorrt is not installed"},
+		"auto moves on":            {machine{cuda: refusing(), tensorRT: &fakeGPU{}}, TensorRT, "cuda: no operator Erf"},
+		"auto moves on to the CPU": {machine{cuda: refusing()}, CPU, "cuda: no operator Erf"},
+		"auto without a GPU":       {machine{cuda: &fakeGPU{openErr: errors.New("no driver")}}, CPU, "cuda: no driver"},
+		"auto with nothing left":   {machine{cuda: refusing(), noRuntime: noRuntime}, "", "cuda: no operator Erf; cpu: no runtime"},
+		"auto with nothing":        {machine{noRuntime: noRuntime}, "", "cpu: no runtime; cuda: cuda is not installed; tensorrt: "},
+		"auto with a lost card":    {machine{cuda: lost(), tensorRT: &fakeGPU{}}, "", "engine cuda: fell off the bus"},
+		"cuda never moves on":      {machine{config: on(CUDA), cuda: refusing(), tensorRT: &fakeGPU{}}, "", "engine cuda: no operator Erf"},
+		"tensorrt by name":         {machine{config: on(TensorRT), cuda: &fakeGPU{}, tensorRT: &fakeGPU{}}, TensorRT, ""},
+		"tensorrt is missing":      {machine{config: on(TensorRT), cuda: &fakeGPU{}}, "", "engine tensorrt: tensorrt is not installed"},
+		"cpu leaves the GPU":       {machine{config: on(CPU), cuda: &fakeGPU{}}, CPU, ""},
+		"cpu without a runtime":    {machine{config: on(CPU), noRuntime: noRuntime}, "", "engine cpu: no runtime"},
+		"unknown":                  {machine{config: on("gpu")}, "", "choose one of auto, tensorrt, cuda, cpu"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			var events []string
-			var log bytes.Buffer
-			set, err := open(c.engine, slog.New(slog.NewTextHandler(&log, nil)), openers{
-				cuda: func() (gpu, error) { return fakeEngine{CUDA, "detr", &events}, c.gpuErr },
-				cpu:  func(*tensor.Pool) (infer.Backend, error) { return fakeEngine{CPU, "", &events}, c.cpuErr },
-			})
-			if err == nil {
-				err = use(t, set)
-			}
-			if (err == nil) != (c.err == "") || err != nil && !strings.Contains(err.Error(), c.err) {
-				t.Errorf("got error %v, want %q", err, c.err)
-			}
-			if got := strings.Join(events, ","); got != c.events {
-				t.Errorf("events %q, want %q", got, c.events)
-			}
-			level, reason, logs := strings.Cut(c.log, ".*")
-			lines := strings.Count(log.String(), "\n")
-			if logs != (lines == 1) || lines > 1 || !strings.Contains(log.String(), level) || !strings.Contains(log.String(), reason) {
-				t.Errorf("log %q, want %q", &log, c.log)
+			o := c.load(t, "onnxruntime", spec)
+			if o.expect(t, c.engine, c.reason); strings.Contains(o.log, "timing") {
+				t.Errorf("an engine with no rival was timed: %s", o.log)
 			}
 		})
 	}
 }
 
-func use(t *testing.T, set *Set) (err error) {
-	for _, model := range []string{"yolo", "detr"} {
-		_, loadErr := set.Backends()["onnxruntime"].Load(t.Context(), infer.Spec{Name: model})
-		err = errors.Join(err, loadErr)
+func TestInstanceGroupKinds(t *testing.T) {
+	onCPU := seededModel(t)
+	onGPU := onCPU
+	onCPU.OnCPU, onGPU.OnGPU = true, true
+	for _, engine := range []string{Auto, CUDA} {
+		card := &fakeGPU{}
+		machine{config: Config{Engine: engine}, cuda: card}.load(t, "onnxruntime", onCPU).expect(t, CPU, "KIND_CPU")
+		if card.loads != 0 {
+			t.Errorf("%s: a KIND_CPU model was loaded on the GPU", engine)
+		}
 	}
-	buffer, getErr := set.Pool().Get(1)
-	if getErr != nil {
-		t.Fatal(getErr)
-	}
-	buffer.Release()
-	return errors.Join(err, set.Close())
+	machine{cuda: &fakeGPU{}}.load(t, "onnxruntime", onGPU).expect(t, CUDA)
+	machine{}.load(t, "onnxruntime", onGPU).expect(t, "", "cuda is not installed", "use KIND_AUTO")
 }
 
-func TestAutoOpensOnAnyMachine(t *testing.T) {
-	testenv.Libraries()
-	set, err := Open(t.Context(), Config{Engine: Auto, CacheDir: t.TempDir()}, slog.New(slog.DiscardHandler))
-	if err != nil {
-		t.Fatal(err)
+func TestPlanWithoutTensorRTSaysWhatToDo(t *testing.T) {
+	spec := infer.Spec{Name: "plan"}
+	machine{cuda: &fakeGPU{}}.load(t, "tensorrt", spec).expect(t, "", "tensorrt is not installed", "model.onnx")
+	machine{config: Config{Engine: CPU}}.load(t, "tensorrt", spec).expect(t, "", "tensorrt or auto, not cpu", "model.onnx")
+	spec.OnCPU = true
+	machine{tensorRT: &fakeGPU{}}.load(t, "tensorrt", spec).expect(t, "", "KIND_CPU")
+}
+
+func TestAutoLoadsOnAnyMachine(t *testing.T) {
+	set := must(Open(t.Context(), Config{Engine: Auto, CacheDir: t.TempDir()}, slog.New(slog.DiscardHandler)))
+	executor := must(set.Backends()["onnxruntime"].Load(t.Context(), seededModel(t)))
+	choice := set.Choices()[0]
+	if _, err := set.MemoryUsed(); choice.Engine == CPU && (len(choice.PassedOver) != 2 || set.Tuning()) || choice.Engine != CPU && err != nil {
+		t.Errorf("chose %+v; memory: %v", choice, err)
 	}
-	if backends := set.Backends(); backends["onnxruntime"] == nil || backends["gantry"] == nil {
-		t.Errorf("backends %v", backends)
-	}
-	if err := set.Close(); err != nil {
+	if err := errors.Join(executor.Close(), set.Close()); err != nil {
 		t.Error(err)
 	}
 }
