@@ -6,7 +6,7 @@ DATA ?= $(or $(GANTRY_TEST_DATA),../shared/data)
 
 gpu-test:
 	@$(SETUP) compiler onnxruntime
-	go test -tags gpu -timeout 30m $(TESTFLAGS) ./pipeline/backend/...
+	go test -tags gpu -timeout 30m $(TESTFLAGS) ./pipeline/backend/cuda ./pipeline/decode
 
 gpu-bundle: build
 	@$(SETUP) peers

@@ -29,10 +29,11 @@ add_peer() {
 stage_programs() {
 	mkdir -p "$stage"/{bin,tests,bench,.cache/lib}
 	strip -o "$stage/bin/gantry" bin/gantry
-	go test -c -tags gpu -ldflags=-s -o "$stage/tests/" ./pipeline/backend/cuda ./appliance/e2e
+	go test -c -tags gpu -ldflags=-s -o "$stage/tests/" ./pipeline/backend/cuda ./pipeline/decode ./appliance/e2e
+	cp -r --parents pipeline/decode/testdata "$stage/"
 	cp .cache/lib/libonnxruntime.so* "$stage/.cache/lib/"
-	cp bench/gpu.sh "$data/../peers/torch_yolov8s.py" "$stage/bench/"
-	for peer in mosquitto mosquitto_sub mosquitto_passwd; do add_peer "$peer"; done
+	cp bench/{gpu.sh,gpu_peers.py} "$data/../peers/torch_yolov8s.py" "$stage/bench/"
+	for peer in mosquitto mosquitto_passwd; do add_peer "$peer"; done
 	bench/make_clips.sh "$data" .cache/clips
 	mkdir "$stage/clips"
 	cp -r .cache/clips/{hd,camera.mp4,720p.jpg} "$stage/clips/"

@@ -15,6 +15,11 @@ score() { # MEASURE REFERENCE DETECTIONS
 }
 for file in "$found"/map-*; do score map "$data/coco/instances.json" "$file"; done
 for file in "$found"/coco-*; do score agree "$data/models/yolov8s-coco.json" "$file"; done
-"$root/bin/gantry" detect --engine cpu --json --model "$data/models/yolov8s.pt" "$root"/.cache/clips/hd/*.mjpeg >"$found/cpu.jsonl"
-score agree "$found/cpu.jsonl" "$found/hd.jsonl"
+"$root/bin/gantry" detect --engine cpu --json --model "$data/models/yolov8s.pt" "$root"/.cache/clips/hd/* >"$found/cpu.jsonl"
+for clip in "$root"/.cache/clips/hd/*; do
+	name=$(basename "$clip")
+	echo "$name"
+	grep -F "/$name\"" "$found/cpu.jsonl" >"$found/reference.jsonl"
+	for file in "$found"/hd-*; do score agree "$found/reference.jsonl" "$file"; done
+done
 exit $status

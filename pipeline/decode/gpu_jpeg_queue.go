@@ -2,9 +2,11 @@ package decode
 
 import (
 	"errors"
+	"runtime"
 	"sync"
 	"sync/atomic"
 
+	"gantry/pipeline/internal/baseline"
 	"gantry/pipeline/internal/native/nvjpeg"
 )
 
@@ -18,6 +20,8 @@ const (
 type jpegQueue struct {
 	jobs    chan *jpegJob
 	workers sync.WaitGroup
+	// helpers has a token for each core that takes what the queue cannot. With all cores busy, the workers would starve.
+	helpers chan struct{}
 
 	mu      sync.Mutex
 	tried   atomic.Int32 // cards
@@ -25,7 +29,9 @@ type jpegQueue struct {
 	refusal error // the last card's
 }
 
-func (q *jpegQueue) init() { q.jobs = make(chan *jpegJob, jpegBatch) }
+func (q *jpegQueue) init() {
+	q.jobs, q.helpers = make(chan *jpegJob, jpegBatch), make(chan struct{}, max(runtime.GOMAXPROCS(0)/2, 1))
+}
 
 // Capacity is how many JPEGs the card can usefully be given at once.
 func (g *GPU) Capacity() int {
@@ -35,8 +41,8 @@ func (g *GPU) Capacity() int {
 	return (jpegWorkers + 1) * jpegBatch
 }
 
-// submit queues the job, or, if the queue is full and a core is free first, takes that core's token and returns false.
-func (q *jpegQueue) submit(job *jpegJob, cores chan<- struct{}) bool {
+// submit queues the job, or, if the queue is full and a helper is free first, takes its token and returns false.
+func (q *jpegQueue) submit(job *jpegJob) bool {
 	select {
 	case q.jobs <- job:
 		return true
@@ -45,7 +51,7 @@ func (q *jpegQueue) submit(job *jpegJob, cores chan<- struct{}) bool {
 	select {
 	case q.jobs <- job:
 		return true
-	case cores <- struct{}{}:
+	case q.helpers <- struct{}{}:
 		return false
 	}
 }
@@ -85,7 +91,7 @@ func (q *jpegQueue) serve(c *card) error {
 	var workers []jpegWorker
 	for len(workers) < jpegWorkers && err == nil {
 		var decoder *nvjpeg.Decoder
-		if decoder, err = library.NewDecoder(c.device, jpegBatch); err == nil {
+		if decoder, err = library.NewDecoder(c.device, jpegBatch*baseline.MaxSealWidth); err == nil {
 			workers = append(workers, jpegWorker{c, decoder})
 		}
 	}

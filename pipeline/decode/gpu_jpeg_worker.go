@@ -2,6 +2,8 @@ package decode
 
 import (
 	"bytes"
+	"cmp"
+	"errors"
 	"fmt"
 	"image"
 	stdjpeg "image/jpeg"
@@ -57,7 +59,7 @@ func (w jpegWorker) decode(batch []*jpegJob) error {
 	}
 	err := w.decoder.Decode(pictures)
 	for i, job := range taken {
-		if !pictures[i].Whole {
+		if err != nil || !job.file.Intact(pictures[i].Sample) {
 			job.picture.Release()
 			job.picture = nil
 		}
@@ -66,12 +68,11 @@ func (w jpegWorker) decode(batch []*jpegJob) error {
 }
 
 func (job *jpegJob) at(address cuda.Address) nvjpeg.Picture {
-	l, p := job.layout, nvjpeg.Picture{File: job.file}
+	l, p := job.layout, nvjpeg.Picture{File: job.file.Data, SampleBytes: job.file.Width}
 	for i, plane := range l.Planes {
 		p.Planes.Address[i], p.Planes.Pitch[i] = address.Plus(plane.Offset), plane.Pitch
 	}
-	cb := l.Planes[1]
-	p.LastChroma = address.Plus(cb.Offset + (l.Height-1)/cb.SubY*cb.Pitch + (l.Width-1)/cb.SubX)
+	p.SampleAt = address.Plus((job.file.Height-1)*l.Planes[0].Pitch + job.file.Left)
 	return p
 }
 
@@ -86,14 +87,17 @@ func (w jpegWorker) raceCPU() error {
 			batch[i] = newJPEGJob(file)
 		}
 		started := time.Now()
-		if err := w.decode(batch); err != nil {
-			return err
-		}
+		err := w.decode(batch)
 		onGPU = min(onGPU, time.Since(started)/frames)
 		for _, job := range batch {
-			if job.picture != nil {
+			if job.picture == nil {
+				err = cmp.Or(err, errors.New("nvJPEG did not decode a sample frame"))
+			} else {
 				job.picture.Release()
 			}
+		}
+		if err != nil {
+			return err
 		}
 		started = time.Now()
 		picture, err := Image(file, pool, Fit{})

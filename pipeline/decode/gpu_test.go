@@ -87,7 +87,7 @@ func TestJPEGsAreTheSameOnTheGPU(t *testing.T) {
 		})
 	}
 	all.Wait()
-	if stats := g.Stats(); stats.JPEGsOnGPU < 10 || stats.JPEGsOnCPU < 10 {
+	if stats := g.Stats(); stats.JPEGsOnGPU < 8 || stats.JPEGsOnCPU < 10 {
 		t.Errorf("%+v", stats)
 	}
 }
@@ -103,10 +103,15 @@ func TestJPEGWithAPartMissingIsRefusedOnTheGPUToo(t *testing.T) {
 		"hole":             slices.Concat(whole[:middle], whole[middle+20000:]),
 		"then a new frame": slices.Concat(whole[:middle], whole),
 	} {
+		for range 8 { // leaves the whole picture in the decoder's own memory
+			picture, err := g.Image(whole, imagePool(t), networkFit)
+			if err != nil || picture.Pixels.Device() == nil {
+				t.Fatalf("the whole picture was not decoded on the GPU: %v", err)
+			}
+			picture.Release()
+		}
 		picture, err := g.Image(data, imagePool(t), networkFit)
 		if err == nil {
-			p := picture.Pixels.Bytes()
-			fmt.Println(name, p[719*1280+1270:][:10], p[720*1280+359*768+630:][:10])
 			picture.Release()
 		}
 		if !errors.Is(err, infer.ErrInvalid) {

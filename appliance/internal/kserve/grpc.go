@@ -39,6 +39,8 @@ func NewGRPC(repo *repository.Repository, options Options) *grpc.Server {
 	server := grpc.NewServer(
 		grpc.MaxRecvMsgSize(int(s.limiter.maxRequestBytes)),
 		grpc.MaxConcurrentStreams(maxStreamsPerConnection),
+		// A camera's frame arrives in one go. The default window starts at 64 kB, and is then probed with a ping for each request.
+		grpc.StaticStreamWindowSize(1<<20), grpc.StaticConnWindowSize(16<<20), grpc.ReadBufferSize(256<<10),
 		grpc.ForceServerCodecV2(wireCodec{encoding.GetCodecV2(protocodec.Name)}),
 		grpc.UnaryInterceptor(withStatus),
 		grpc.ConnectionTimeout(stallTimeout),

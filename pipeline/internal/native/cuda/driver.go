@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -17,10 +18,17 @@ var ErrOutOfMemory = errors.New("out of GPU memory")
 
 type status int32
 
-const statusOutOfMemory status = 2
+const (
+	statusOutOfMemory        status = 2
+	statusNotReady           status = 600
+	statusCaptureInvalidated status = 901
+)
 
 // driver holds the entry points, each named as in cuda.h less its prefix.
 type driver struct {
+	capturing sync.RWMutex // see AvoidCapture
+	spinning  atomic.Bool  // see Stream.Wait
+
 	init               func(flags uint32) status
 	driverGetVersion   func(version *int32) status
 	getErrorString     func(code status, text **byte) status
@@ -51,6 +59,7 @@ type driver struct {
 	eventCreate          func(event *uintptr, flags uint32) status
 	eventDestroy         func(event uintptr) status
 	eventRecord          func(event, stream uintptr) status
+	eventQuery           func(event uintptr) status
 	eventSynchronize     func(event uintptr) status
 	eventElapsedTime     func(milliseconds *float32, start, end uintptr) status
 	graphInstantiate     func(executable *uintptr, graph uintptr, flags uint64) status
@@ -88,7 +97,7 @@ func bindDriver() (*driver, error) {
 		"cuStreamCreateWithPriority": &d.streamCreate, "cuStreamDestroy_v2": &d.streamDestroy,
 		"cuStreamBeginCapture_v2": &d.streamBeginCapture,
 		"cuStreamEndCapture":      &d.streamEndCapture, "cuEventCreate": &d.eventCreate, "cuEventDestroy_v2": &d.eventDestroy,
-		"cuEventRecord": &d.eventRecord, "cuEventSynchronize": &d.eventSynchronize, "cuEventElapsedTime": &d.eventElapsedTime,
+		"cuEventQuery": &d.eventQuery, "cuEventRecord": &d.eventRecord, "cuEventSynchronize": &d.eventSynchronize, "cuEventElapsedTime": &d.eventElapsedTime,
 		"cuStreamGetCaptureInfo_v2": &d.streamCaptureInfo, "cuStreamUpdateCaptureDependencies": &d.streamSetCaptureEnds,
 		"cuGraphInstantiateWithFlags": &d.graphInstantiate, "cuGraphDestroy": &d.graphDestroy,
 		"cuGraphExecDestroy": &d.graphExecDestroy, "cuGraphLaunch": &d.graphLaunch,

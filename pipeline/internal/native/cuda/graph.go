@@ -9,6 +9,7 @@ import (
 const (
 	captureThreadLocal  = 1 // other threads may allocate during a capture
 	replaceDependencies = 1
+	captureAttempts     = 10
 )
 
 // Graph is recorded work that one call replays.
@@ -17,13 +18,27 @@ type Graph struct {
 	handle uintptr
 }
 
-// Capture records what queue puts on the stream, without running it.
+// AvoidCapture holds off captures until done is called. It is for a library call that may wait for the whole device,
+// which both fails and spoils any capture under way. It must not be nested.
+func (d *Device) AvoidCapture() (done func()) {
+	d.api.capturing.RLock()
+	return d.api.capturing.RUnlock
+}
+
+// Capture records what queue puts on the stream, without running it. It calls queue again if another thread spoils that.
 func (s *Stream) Capture(queue func() error) (*Graph, error) {
-	if err := s.api.check("begin a CUDA graph", s.api.streamBeginCapture(s.handle, captureThreadLocal)); err != nil {
-		return nil, err
-	}
+	s.api.capturing.Lock()
+	defer s.api.capturing.Unlock()
 	var recording uintptr
-	err := errors.Join(queue(), s.api.check("end a CUDA graph", s.api.streamEndCapture(s.handle, &recording)))
+	var err error
+	for attempt, ended := 0, statusCaptureInvalidated; ended == statusCaptureInvalidated && attempt < captureAttempts; attempt++ {
+		if err := s.api.check("begin a CUDA graph", s.api.streamBeginCapture(s.handle, captureThreadLocal)); err != nil {
+			return nil, err
+		}
+		err = queue()
+		ended = s.api.streamEndCapture(s.handle, &recording)
+		err = errors.Join(err, s.api.check("end a CUDA graph", ended))
+	}
 	if recording != 0 {
 		defer s.api.graphDestroy(recording)
 	}

@@ -11,11 +11,14 @@ const (
 	eventBlockingSync = 1 // a waiting thread sleeps instead of spinning
 )
 
+const shortWait = time.Millisecond
+
 // Stream is an ordered queue of work. Its methods return once the work is queued, except Wait and Time.
 type Stream struct {
 	api        *driver
 	handle     uintptr
 	start, end uintptr // events
+	lastWait   time.Duration
 }
 
 // Priority decides whose blocks start first when the card is full.
@@ -72,12 +75,24 @@ func (s *Stream) Fill(to Address, value uint16, bytes int) error {
 	return s.api.check("fill GPU memory", s.api.memsetD16Async(to, value, uint64(bytes/2), s.handle))
 }
 
-// Wait sleeps until the queued work is done.
+// Wait returns when the queued work is done. Waking a thread adds much to a short wait, so if the last one was short it
+// polls instead. Only one thread of the process does so at a time.
 func (s *Stream) Wait() error {
 	if err := s.api.check("wait for the GPU", s.api.eventRecord(s.end, s.handle)); err != nil {
 		return err
 	}
-	return s.api.check("wait for the GPU", s.api.eventSynchronize(s.end))
+	started, result := time.Now(), statusNotReady
+	if s.lastWait < shortWait && s.api.spinning.CompareAndSwap(false, true) {
+		for result == statusNotReady && time.Since(started) < shortWait {
+			result = s.api.eventQuery(s.end)
+		}
+		s.api.spinning.Store(false)
+	}
+	if result == statusNotReady {
+		result = s.api.eventSynchronize(s.end)
+	}
+	s.lastWait = time.Since(started)
+	return s.api.check("wait for the GPU", result)
 }
 
 // Time returns how long the device takes over what queue puts on the stream.

@@ -27,6 +27,7 @@ type session struct {
 }
 
 func (l *Library) newSession(codec Codec, width, height, surfaces int) (*session, error) {
+	defer l.device.AvoidCapture()()
 	if err := l.Supports(codec, width, height); err != nil {
 		return nil, err
 	}
@@ -51,6 +52,7 @@ func (s *session) tidy() int {
 	}
 	s.mapped, s.released = s.mapped-len(s.released), s.released[:0]
 	if s.retired && s.mapped == 0 && s.handle != 0 {
+		defer s.lib.device.AvoidCapture()()
 		s.lib.destroyDecoder(s.handle)
 		s.handle = 0
 	}

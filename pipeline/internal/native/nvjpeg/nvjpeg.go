@@ -28,11 +28,10 @@ type Planes struct {
 type Picture struct {
 	File   []byte
 	Planes Planes
-	// LastChroma is the address of its last Cb sample.
-	LastChroma cuda.Address
-	// Whole is set by Decode. The JPEG engine reports no error where the data runs out early, but leaves zeros from there on,
-	// and no photograph has a Cb of zero in its corner.
-	Whole bool
+	// Decode brings SampleBytes of the result back from SampleAt. Sample holds them until the next batch.
+	SampleAt    cuda.Address
+	SampleBytes int
+	Sample      []byte
 }
 
 // Library is nvJPEG on one card.
@@ -60,6 +59,7 @@ func Open(device *cuda.Device) (*Library, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w; `gantry runtime install` fetches nvJPEG", err)
 	}
+	defer device.AvoidCapture()()
 	l := &Library{}
 	err = lib.Bind(map[string]any{
 		"nvjpegCreateEx": &l.create, "nvjpegDestroy": &l.destroy,
@@ -92,16 +92,17 @@ type Decoder struct {
 	stream  *cuda.Stream
 	batch   int // that the state is set up for
 	device  *cuda.Device
-	corners []byte // pinned
+	samples []byte // pinned
 }
 
-// NewDecoder returns a decoder with a stream of its own, for batches up to that size.
-func (l *Library) NewDecoder(device *cuda.Device, largest int) (d *Decoder, err error) {
+// NewDecoder returns a decoder with a stream of its own, and room for that many bytes of samples.
+func (l *Library) NewDecoder(device *cuda.Device, sampleBytes int) (d *Decoder, err error) {
+	defer device.AvoidCapture()()
 	d = &Decoder{lib: l, device: device}
 	if d.stream, err = device.NewStream(cuda.Urgent); err != nil {
 		return nil, err
 	}
-	if d.corners, err = device.AllocatePinned(largest); err == nil {
+	if d.samples, err = device.AllocatePinned(sampleBytes); err == nil {
 		err = check("create a decoder", l.createState(l.handle, &d.state))
 	}
 	if err != nil {
@@ -113,6 +114,7 @@ func (l *Library) NewDecoder(device *cuda.Device, largest int) (d *Decoder, err 
 
 // Decode returns when the pictures are complete. One bad file can fail the whole batch.
 func (d *Decoder) Decode(pictures []Picture) error {
+	defer d.device.AvoidCapture()() // nvJPEG allocates and frees as the pictures grow
 	if d.batch != len(pictures) {
 		d.batch = 0
 		if err := check("set up a batch", d.lib.initialize(d.lib.handle, d.state, int32(len(pictures)), 1, outputYUV)); err != nil {
@@ -127,17 +129,17 @@ func (d *Decoder) Decode(pictures []Picture) error {
 		pinner.Pin(files[i])
 	}
 	err := check("decode", d.lib.decode(d.lib.handle, d.state, &files[0], &lengths[0], &planes[0], d.stream.Handle()))
-	for i := 0; i < len(pictures) && err == nil; i++ {
-		err = d.stream.Download(d.corners[i:i+1], pictures[i].LastChroma)
+	for i, room := 0, d.samples; i < len(pictures) && err == nil; i++ {
+		if p := &pictures[i]; p.SampleBytes > 0 {
+			p.Sample, room = room[:p.SampleBytes], room[p.SampleBytes:]
+			err = d.stream.Download(p.Sample, p.SampleAt)
+		}
 	}
 	if err = errors.Join(err, d.stream.Wait()); err != nil {
 		d.batch = 0 // nvJPEG must be set up again after a failure
 		return err
 	}
 	d.batch = len(pictures)
-	for i := range pictures {
-		pictures[i].Whole = d.corners[i] != 0
-	}
 	return nil
 }
 
@@ -146,6 +148,6 @@ func (d *Decoder) Close() {
 	if d.state != 0 {
 		d.lib.destroyState(d.state)
 	}
-	d.device.FreePinned(d.corners)
+	d.device.FreePinned(d.samples)
 	d.stream.Close()
 }
