@@ -215,6 +215,12 @@ func TestTransportStreamsJoinedOrDamaged(t *testing.T) {
 	if len(both) < 2*pictures-1 || slices.Min(both[len(both)-pictures:]) != pictures*interval || slices.Max(both) != (2*pictures-1)*interval {
 		t.Errorf("joined: times %v", both)
 	}
+	other := content(t, clipsOf(t, capture.H265, "-an -c copy plain.ts"), "plain.ts")
+	for _, mixed := range [][]byte{slices.Concat(data, other), slices.Concat(other, data)} {
+		if _, err := read(t, write(t, mixed)); !strings.Contains(err.Error(), "changes codec after 5.") {
+			t.Errorf("two codecs: %v", err)
+		}
+	}
 	middle := len(data) / 188 / 2 * 188
 	got := mustRead(t, write(t, slices.Concat(data[:middle], data[middle+5*188:])))
 	if len(got) >= pictures || !slices.ContainsFunc(got[1:], func(p capture.Packet) bool { return p.AfterGap }) {
@@ -246,6 +252,17 @@ func TestMatroskaIsNotEncodedAgain(t *testing.T) {
 		got, want := mustRead(t, filepath.Join(dir, "copied.mkv")), mustRead(t, filepath.Join(dir, "source.mp4"))
 		if !bytes.Equal(joined(got), joined(want)) || !slices.Equal(times(got), times(want)) {
 			t.Errorf("times %v", times(got))
+		}
+	})
+}
+
+// Recorders export MPEG-PS under the name .mp4. Small pictures share a packet there, and only the first has a time.
+func TestProgramStreamKeepsEveryPictureApart(t *testing.T) {
+	eachCodec(t, func(t *testing.T, codec capture.Codec) {
+		dir := clipsOf(t, codec, "-an -c copy -bsf:v "+encoders[codec].format+"_mp4toannexb -f vob export.mp4")
+		got, want := mustRead(t, filepath.Join(dir, "export.mp4")), mustRead(t, filepath.Join(dir, "source.mp4"))
+		if !slices.EqualFunc(got, want, func(a, b capture.Packet) bool { return bytes.Equal(a.Data, b.Data) }) {
+			t.Errorf("%d pictures at %v", len(got), times(got))
 		}
 	})
 }

@@ -1,6 +1,7 @@
 package file
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -30,7 +31,7 @@ type tsReader struct {
 	counter int    // of the last packet on pid, or -1
 	broken  bool   // packets were lost since the last PES
 
-	data     []byte // the picture in hand, which may span several PES packets
+	data     []byte // all since the last timestamp: a picture may span PES packets, and need not have one
 	pts, dts int64
 
 	started       bool
@@ -40,7 +41,7 @@ type tsReader struct {
 }
 
 func (s *Source) readTS(packets *tsPackets, out emit) error {
-	r := &tsReader{out: out, dropped: s.dropped, counter: -1}
+	r := &tsReader{out: out, dropped: s.dropped, counter: -1, step: int64(defaultInterval * tsClock / time.Second)}
 	// The source ends by itself when the context does: out fails, or FFmpeg is killed.
 	demuxer := astits.NewDemuxer(context.Background(), packets, astits.DemuxerOptPacketSize(tsPacketSize), astits.DemuxerOptPacketSkipper(r.skips))
 	for {
@@ -106,13 +107,11 @@ func (r *tsReader) choose(program *astits.PMTData) error {
 
 func (r *tsReader) add(pes *astits.PESData) error {
 	if header := pes.Header.OptionalHeader; header != nil && header.PTS != nil && (header.PTS.Base != r.pts || r.data == nil) {
-		if err := r.flush(); err != nil {
+		dts := cmp.Or(header.DTS, header.PTS).Base
+		if err := r.flush(wrapped(dts - r.dts)); err != nil {
 			return err
 		}
-		r.data, r.pts, r.dts = []byte{}, header.PTS.Base, header.PTS.Base
-		if header.DTS != nil {
-			r.dts = header.DTS.Base
-		}
+		r.data, r.pts, r.dts = []byte{}, header.PTS.Base, dts
 	}
 	if r.broken {
 		r.broken = false
@@ -128,21 +127,44 @@ func (r *tsReader) add(pes *astits.PESData) error {
 	return nil
 }
 
-func (r *tsReader) flush() error {
-	packet, ok := r.packer.Pack(nal.Split(r.data))
-	if !ok {
-		return nil
+// flush emits the pictures in hand, spread over the ticks until the next timestamp.
+func (r *tsReader) flush(span int64) error {
+	units := nal.Split(r.data)
+	// Each picture here begins with a delimiter, and no first unit of one codec reads as the other's delimiter.
+	if len(units) > 0 {
+		if codec := nal.Sniff(units[0]); codec != "" && codec != r.packer.Codec && nal.RoleOf(codec, units[0]) == nal.Delimiter {
+			return fmt.Errorf("the video changes codec after %.1f s; play the recordings one by one", duration(r.ticks, tsClock).Seconds())
+		}
 	}
+	var packets []capture.Packet
+	for _, picture := range nal.Pictures(r.packer.Codec, units) {
+		if packet, ok := r.packer.Pack(picture); ok {
+			packets = append(packets, packet)
+		}
+	}
+	count := int64(len(packets))
+	if span <= 0 || span > tsLongestStep {
+		span = count * r.step
+	}
+	for i, packet := range packets {
+		if err := r.emit(packet, r.dts+int64(i)*span/count); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *tsReader) emit(packet capture.Packet, dts int64) error {
 	delay := wrapped(r.pts - r.dts)
-	switch step := wrapped(r.dts - r.lastDTS); {
+	switch step := wrapped(dts - r.lastDTS); {
 	case !r.started:
-		r.started, r.zero, r.step = true, delay, int64(defaultInterval*tsClock/time.Second)
+		r.started, r.zero = true, delay
 	case step > 0 && step <= tsLongestStep:
 		r.ticks, r.step = r.ticks+step, step
 	default: // a joint: go on after all that has been shown
 		r.ticks = max(r.ticks, r.lastShown-delay) + r.step
 	}
-	r.lastDTS, r.lastShown = r.dts, max(r.lastShown, r.ticks+delay)
+	r.lastDTS, r.lastShown = dts, max(r.lastShown, r.ticks+delay)
 	packet.PTS = duration(r.ticks+delay-r.zero, tsClock)
 	return r.out(packet, duration(r.ticks, tsClock))
 }
@@ -159,5 +181,5 @@ func (r *tsReader) finish(packets *tsPackets) error {
 	case r.pid == 0:
 		return &foreignError{what: "an MPEG-TS file that lists no H.264 or H.265 video"}
 	}
-	return r.flush()
+	return r.flush(0)
 }

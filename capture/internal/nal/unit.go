@@ -57,6 +57,19 @@ func (r Role) StartsPicture() bool { return r != LaterSlice && r != Suffix && r 
 
 func (r Role) isSet() bool { return r <= PictureSet }
 
+// Pictures divides units among the pictures that they belong to.
+func Pictures(codec capture.Codec, units [][]byte) (pictures [][][]byte) {
+	start, sliced := 0, false
+	for i, unit := range units {
+		role := RoleOf(codec, unit)
+		if sliced && role.StartsPicture() {
+			pictures, start, sliced = append(pictures, units[start:i]), i, false
+		}
+		sliced = sliced || role.IsSlice()
+	}
+	return append(pictures, units[start:])
+}
+
 // sliceRole takes the first byte of a slice header, whose first bit marks a picture's first slice in both codecs.
 func sliceRole(first byte) Role {
 	if first&0x80 != 0 {

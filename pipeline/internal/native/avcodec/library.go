@@ -20,8 +20,7 @@ const (
 
 const logQuiet = -8 // AV_LOG_QUIET
 
-// ErrMissing is in the chain of Load's error.
-var ErrMissing = errors.New("H.264 and H.265 need FFmpeg's libavcodec")
+var errMissing = errors.New("H.264 and H.265 need FFmpeg's libavcodec")
 
 // frameFields are the offsets of the AVFrame fields that move between versions.
 type frameFields struct {
@@ -97,7 +96,7 @@ func loadFirst(paths []string) (*Library, error) {
 		}
 	}
 	return nil, fmt.Errorf("%w, version %d to %d, and %s; install it with `apt install ffmpeg`, or use the camera's MJPEG stream",
-		ErrMissing, oldestMajor, newestMajor, detail)
+		errMissing, oldestMajor, newestMajor, detail)
 }
 
 func load(path string) (*Library, error) {

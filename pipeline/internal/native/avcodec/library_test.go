@@ -22,7 +22,7 @@ func TestLoadSaysWhatToInstall(t *testing.T) {
 		"libc.so.6":                            "undefined symbol",
 	} {
 		_, err := loadFirst([]string{path})
-		if !errors.Is(err, ErrMissing) || !strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), "apt install ffmpeg") {
+		if !errors.Is(err, errMissing) || !strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), "apt install ffmpeg") {
 			t.Errorf("%s: got %v, want %q", path, err, want)
 		}
 	}
