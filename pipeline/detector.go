@@ -2,11 +2,8 @@ package pipeline
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -14,15 +11,8 @@ import (
 	"gantry/pipeline/backend/builtin"
 	"gantry/pipeline/decode"
 	"gantry/pipeline/infer"
-	"gantry/pipeline/infer/repository"
 	"gantry/pipeline/internal/steps"
 	"gantry/pipeline/vision"
-)
-
-// The endings that `gantry model add` gives to the names of a network's companions.
-const (
-	ensembleSuffix  = "_pipeline"
-	letterboxSuffix = "_letterbox"
 )
 
 // Thresholds choose among a network's boxes. A zero leaves that choice to the model's config.
@@ -47,33 +37,9 @@ type Detector struct {
 	labels      []string
 	fit         decode.Fit
 	capacity    int
-	turns       *semaphore.Weighted // first come, first served
-}
-
-// NewDetector finds a model by its name, such as "yolov8s", or pins it to a version, as in "yolov8s:2".
-// The detector works until the repository is closed.
-func NewDetector(ctx context.Context, repo *repository.Repository, model string) (*Detector, error) {
-	name, version, err := parseModelName(model)
-	if err != nil {
-		return nil, err
-	}
-	ensemble, network, err := findModels(ctx, repo, name, version)
-	if err != nil {
-		return nil, err
-	}
-	if strings.Join(network.Labels(), "") == "" {
-		return nil, fmt.Errorf("model %s has no labels; put a labels.txt, with a name on each line, in %s", model, network.Dir())
-	}
-	d := newDetector(model, ensemble, network.Description(), network.MaxBatchSize(), network.Labels())
-	// An ensemble built by hand may name its steps otherwise, and then gets pictures at full size.
-	if letterbox, err := repo.Model(name+letterboxSuffix, version); err == nil {
-		settings, err := builtin.ReadNetwork(letterbox.Dir())
-		if err != nil {
-			return nil, fmt.Errorf("model %s: %w", model, err)
-		}
-		d.fit = settings.DecodeFit()
-	}
-	return d, nil
+	// boxSpace is nil unless the ensemble gives its boxes in the pixels of this network's input.
+	boxSpace *builtin.Network
+	turns    *semaphore.Weighted // first come, first served
 }
 
 func newDetector(name string, ensemble watchedModel, network infer.Description, maxBatch int, labels []string) *Detector {
@@ -84,34 +50,6 @@ func newDetector(name string, ensemble watchedModel, network infer.Description, 
 	capacity := max(network.Instances, 1) * batch
 	return &Detector{name: name, ensemble: ensemble, description: network, labels: labels,
 		capacity: capacity, turns: semaphore.NewWeighted(int64(capacity))}
-}
-
-func parseModelName(model string) (name string, version int64, err error) {
-	name, number, pinned := strings.Cut(model, ":")
-	if pinned {
-		if version, err = strconv.ParseInt(number, 10, 64); err != nil || version < 1 {
-			return "", 0, fmt.Errorf("model %s: the version must be a whole number from 1, as in %s:2", model, name)
-		}
-	}
-	return name, version, nil
-}
-
-func findModels(ctx context.Context, repo *repository.Repository, name string, version int64) (ensemble, network *repository.Model, err error) {
-	if version == 0 {
-		ensemble, err = repo.Model(name+ensembleSuffix, 0)
-	} else {
-		ensemble, err = repo.Pin(ctx, name+ensembleSuffix, version)
-	}
-	if err == nil {
-		network, err = repo.Model(name, version)
-	}
-	switch bare, suffixed := strings.CutSuffix(name, ensembleSuffix); {
-	case errors.Is(err, infer.ErrNotFound) && suffixed:
-		err = infer.Errorf(infer.ErrNotFound, "model %s: name the network, %s, and not its ensemble", name, bare)
-	case errors.Is(err, infer.ErrNotFound) && repo.Err() == nil: // one that failed to load is not found either
-		err = fmt.Errorf("model %s: %w; add it with `gantry model add`", name, err)
-	}
-	return ensemble, network, err
 }
 
 // Labels are the names of the model's classes, by class id. An id that stands for nothing has an empty one.
@@ -159,6 +97,9 @@ func (d *Detector) Detect(ctx context.Context, picture *vision.Picture, threshol
 			return nil, fmt.Errorf("model %s found class %d, but has %d labels; give labels.txt a line for each class", d.name, id, len(d.labels))
 		}
 		detections[i].Label = d.labels[id]
+		if d.boxSpace != nil {
+			detections[i].Box = d.boxSpace.SourceBox(detections[i].Box, picture.SourceWidth, picture.SourceHeight)
+		}
 	}
 	return detections, nil
 }

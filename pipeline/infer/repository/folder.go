@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"gantry/pipeline/infer"
 )
 
 const configFile = "config.pbtxt"
@@ -137,4 +139,12 @@ func (f *folder) latest() int64 {
 
 func (f *folder) versionDir(version int64) string {
 	return filepath.Join(f.dir, strconv.FormatInt(version, 10))
+}
+
+func (f *folder) checkVersion(version int64) error {
+	if isFolder(f.versionDir(version)) {
+		return nil
+	}
+	versions, _ := f.versions() // only for the message
+	return infer.Errorf(infer.ErrNotFound, "%s has no version %d; it has %v", f.dir, version, versions)
 }

@@ -1,27 +1,48 @@
 package repository
 
 import (
+	"cmp"
 	"fmt"
 	"path/filepath"
 	"slices"
+	"strings"
 )
 
-// ReadLabels checks a model's config and version as Open would, and returns its own labels, or nil. It loads nothing.
-// Version 0 is the latest.
+// ReadLabels checks the configs and versions of a model and its steps as Pin would, and returns what Model.Labels
+// then gives. It loads nothing. Version 0 is the latest.
 func ReadLabels(dir, name string, version int64) ([]string, error) {
+	return inspect(dir, []string{name}, version, version)
+}
+
+// inspect reads the last model of a path that leads down through ensembles.
+func inspect(dir string, path []string, version, pin int64) ([]string, error) {
+	name := path[len(path)-1]
+	if slices.Contains(path[:len(path)-1], name) {
+		return nil, fmt.Errorf("an ensemble cannot contain itself: %s", strings.Join(path, " -> "))
+	}
 	f := &folder{name: name, dir: filepath.Join(dir, name)}
 	if err := f.read(); err != nil {
 		return nil, err
 	}
-	if version == 0 {
-		return f.labels(f.latest())
+	if version < 1 {
+		version = f.latest()
 	}
-	versions, err := f.versions()
+	if err := f.checkVersion(version); err != nil {
+		return nil, err
+	}
+	labels, err := f.labels(version)
 	if err != nil {
 		return nil, err
 	}
-	if !slices.Contains(versions, version) {
-		return nil, fmt.Errorf("%s has no version %d; it has %v", f.dir, version, versions)
+	for _, step := range f.config.GetEnsembleScheduling().GetStep() {
+		member := step.GetModelName()
+		theirs, err := inspect(dir, append(path, member), cmp.Or(pin, step.GetModelVersion()), pin)
+		if err != nil {
+			return nil, fmt.Errorf("%s: step '%s': %w", f.config.place("ensemble_scheduling", member), member, err)
+		}
+		if labels == nil {
+			labels = theirs
+		}
 	}
-	return f.labels(version)
+	return labels, nil
 }

@@ -68,11 +68,10 @@ func (l *loader) build(ctx context.Context, f *folder, version int64) (*Model, e
 		return nil, err
 	}
 	model := &Model{id: modelID{f.name, version}, dir: f.versionDir(version), config: proto.CloneOf(f.config.ModelConfig)}
-	if !isFolder(model.dir) {
-		versions, _ := f.versions() // only for the message
-		return nil, infer.Errorf(infer.ErrNotFound, "%s has no version %d; it has %v", f.dir, version, versions)
+	err := f.checkVersion(version)
+	if err != nil {
+		return nil, err
 	}
-	var err error
 	if model.labels, err = f.labels(version); err != nil {
 		return nil, err
 	}

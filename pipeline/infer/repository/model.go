@@ -32,7 +32,7 @@ func (m *Model) Version() int64 { return m.id.version }
 func (m *Model) Dir() string { return m.dir }
 
 // Labels are the class names by index, or nil. An ensemble without its own has those of the first step that has any.
-// The caller must not change them.
+// A blank line of the file is an empty name. The caller must not change them.
 func (m *Model) Labels() []string { return m.labels }
 
 // Steps are the members of an ensemble, in the order of its config. Other models have none.

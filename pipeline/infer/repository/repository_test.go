@@ -230,10 +230,26 @@ func TestLabelsAreFoundInOrder(t *testing.T) {
 			"version/1/labels.txt": "\uFEFFhard hat \r\n\r\nTür\r\n\r\n", "version/names.txt": "no",
 			"named/names.txt": "T\xfcr", "named/labels.txt": "no", "folder/labels.txt": "\xff\xfea\x00\r\x00\n\x00b\x00",
 		})
-	for name, want := range map[string][]string{"version": {"hard hat", "", "Tür"}, "named": {"Tür"}, "folder": {"a", "b"}, "none": nil} {
+	for name, want := range map[string][]string{"version": {"hard hat", "", "Tür", ""}, "named": {"Tür"}, "folder": {"a", "b"}, "none": nil} {
 		if got := o.must(o.Model(name, 0)).Labels(); !slices.Equal(got, want) {
 			t.Errorf("%s has labels %q, want %q", name, got, want)
 		}
+	}
+}
+
+func TestReadLabelsAgreesWithLoading(t *testing.T) {
+	o := open(t, model("a", plain, "1", "2"), model("b", plain, "1", "2"), model("held", chain("a", 1, "b"), "2"),
+		model("loop", chain("a", -1, "loop"), "1"), model("lacking", chain("a", -1, "gone"), "1"),
+		files{"a/1/labels.txt": "old\n", "a/2/labels.txt": "new\n"})
+	for version, want := range map[int64][]string{0: {"old"}, 2: {"new"}} {
+		got, err := repository.ReadLabels(o.dir, "held", version)
+		if loaded := o.must(o.Pin(t.Context(), "held", version)).Labels(); !slices.Equal(got, want) || !slices.Equal(loaded, want) {
+			t.Errorf("version %d: read %q, %v and loaded %q, want %q", version, got, err, loaded, want)
+		}
+	}
+	for name, want := range map[string]string{"loop": "loop -> loop", "lacking": "step 'gone'"} {
+		_, err := repository.ReadLabels(o.dir, name, 0)
+		expectError(t, err, nil, want)
 	}
 }
 

@@ -45,12 +45,15 @@ func (f *folder) labels(version int64) ([]string, error) {
 	return labels, err
 }
 
-// readLabels keeps a blank line that has labels after it, because a label's line number is its class.
+// readLabels keeps blank lines, because a label's line number is its class.
 func readLabels(path string) ([]string, error) {
 	text, err := readText(path, maxLabelBytes)
+	if strings.TrimSpace(text) == "" {
+		return nil, err
+	}
 	var labels []string
-	for line := range strings.Lines(strings.TrimRight(text, " \t\n")) {
+	for line := range strings.Lines(text) {
 		labels = append(labels, strings.TrimSpace(line))
 	}
-	return labels, err
+	return labels, nil
 }
