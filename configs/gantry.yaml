@@ -12,7 +12,7 @@ state_dir: /var/lib/gantry
 models:
   # Filled by `gantry model add`. By default it is the folder "models" in state_dir.
   # repository: /srv/models
-  # auto takes the GPU where it can, and the CPU otherwise. cuda or cpu insists on one.
+  # auto takes the fastest that works here. tensorrt, cuda or cpu insists on one.
   engine: auto
 
 # Each is host:port, or off. None of them asks for a login, so think before leaving loopback.
@@ -39,6 +39,7 @@ camera_defaults:
   model: yolov8s       # or a list; yolov8s:2 pins a version
   fps: 5               # the most frames analysed each second; 0 for every frame
   transport: tcp       # for RTSP: tcp or udp
+  color_range: auto    # full or limited, for a camera whose video states the wrong one
   picture_timeout: 4s  # after this long with no picture, the camera is offline and is connected anew
   # max_result_age: 10s  # an older result is stale; by default 5s, or more at a low fps
 

@@ -2,9 +2,12 @@ package config
 
 import (
 	"os"
+	"regexp"
+	"strings"
 
 	"gantry/appliance/internal/sources"
 	"gantry/capture/file"
+	"gantry/pipeline/decode"
 )
 
 const (
@@ -12,6 +15,9 @@ const (
 	minFPS     = 0.001
 	maxFPS     = 1000
 )
+
+// loginInURL matches a URL that has a login of its own.
+var loginInURL = regexp.MustCompile(`^\s*\w+://[^/]*@`)
 
 // draft is a camera, with the values that can be judged only once all its keys are known.
 type draft struct {
@@ -45,6 +51,9 @@ func (r *reader) cameras(root *value, models *catalogue) []Camera {
 	lines := map[string]int{}
 	for _, entry := range entries.items {
 		camera := base
+		if url := entry.get("url"); url != nil && loginInURL.MatchString(url.text) {
+			camera.Source.Username, camera.Source.Password = "", defaultPassword(url.text, base.Source.Password)
+		}
 		if !r.cameraKeys(entry, &camera) {
 			continue
 		}
@@ -67,11 +76,12 @@ func (r *reader) cameras(root *value, models *catalogue) []Camera {
 // cameraKeys replaces the slices of the draft and never changes them, as they may be shared with the defaults.
 func (r *reader) cameraKeys(section *value, c *draft) bool {
 	return r.section(section, r.loginKeys(section, &c.Source.Username, &c.Source.Password, keys{
-		"name":      func(v *value) { c.Name = r.name(v) },
-		"title":     func(v *value) { c.Title = r.text(v) },
-		"url":       func(v *value) { c.url, c.Source.URL = v, r.text(v) },
-		"transport": func(v *value) { c.Source.Transport = r.choice(v, "tcp", "udp") },
-		"model":     func(v *value) { c.models = r.each(v) },
+		"name":        func(v *value) { c.Name = r.name(v) },
+		"title":       func(v *value) { c.Title = r.text(v) },
+		"url":         func(v *value) { c.url, c.Source.URL = v, r.text(v) },
+		"transport":   func(v *value) { c.Source.Transport = r.choice(v, "tcp", "udp") },
+		"color_range": func(v *value) { c.ColorRange = r.colorRange(v) },
+		"model":       func(v *value) { c.models = r.each(v) },
 		"classes": func(v *value) {
 			if c.classes = v.items; v.kind != list {
 				c.classes = []*value{v}
@@ -79,10 +89,10 @@ func (r *reader) cameraKeys(section *value, c *draft) bool {
 		},
 		"confidence": func(v *value) {
 			if c.confidences = v.items; v.kind != mapping {
-				c.Confidence, c.confidences = r.fraction(v), nil
+				c.Confidence, c.confidences = r.confidence(v), nil
 			}
 		},
-		"iou": func(v *value) { c.IoU = r.fraction(v) },
+		"iou": func(v *value) { c.IoU = r.iou(v) },
 		"fps": func(v *value) {
 			c.FPS = r.number(v, func(n float64) bool { return n == 0 || n >= minFPS && n <= maxFPS },
 				"a number from 0.001 to 1000, or 0 for every frame")
@@ -90,6 +100,22 @@ func (r *reader) cameraKeys(section *value, c *draft) bool {
 		"picture_timeout": func(v *value) { c.PictureTimeout = r.duration(v) },
 		"max_result_age":  func(v *value) { c.MaxResultAge = r.duration(v) },
 	}), "zones", "lines", "modbus_address")
+}
+
+// defaultPassword lets the password in camera_defaults complete a URL that names only a user.
+func defaultPassword(url, password string) string {
+	if strings.Count(loginInURL.FindString(url), ":") > 1 {
+		return ""
+	}
+	return password
+}
+
+func (r *reader) colorRange(v *value) decode.Range {
+	const asStated = "auto"
+	if choice := r.choice(v, asStated, string(decode.FullRange), string(decode.LimitedRange)); choice != asStated {
+		return decode.Range(choice)
+	}
+	return ""
 }
 
 func (r *reader) source(entry *value, c *draft) {
@@ -106,7 +132,7 @@ func (r *reader) source(entry *value, c *draft) {
 	}
 	if video, ok := source.(*file.Source); ok {
 		c.Source.URL = r.resolve(c.url, video.Path)
-		if info, err := os.Stat(c.Source.URL); err != nil || info.IsDir() {
+		if info, err := os.Stat(c.Source.URL); err != nil || !info.Mode().IsRegular() {
 			r.fault(c.url, "%s is no video file that can be found from %s; a camera's URL starts with rtsp:// or http://",
 				shown(video.Path), r.dir)
 		}
@@ -132,6 +158,6 @@ func (r *reader) labels(c *draft, known []string) {
 		if _, repeated := c.LabelConfidence[label]; repeated {
 			r.fault(v, "%s is in this map twice; remove one", shown(label))
 		}
-		c.LabelConfidence[label] = r.fraction(v)
+		c.LabelConfidence[label] = r.confidence(v)
 	}
 }

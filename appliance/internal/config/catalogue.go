@@ -56,13 +56,15 @@ func (c *catalogue) labels(entry *value, camera *draft) []string {
 		models = []*value{{kind: scalar, line: entry.line, path: entry.path + ".model (by default)", text: camera.Models[0]}}
 	}
 	camera.Models = nil
-	var known []string
+	var names, known []string
 	sound := true
 	for _, v := range models {
 		model := c.reader.text(v)
-		if model != "" && slices.Contains(camera.Models, model) {
-			c.reader.fault(v, "%s is listed twice, which would count everything twice; remove one", shown(model))
+		name, _, _ := strings.Cut(model, ":")
+		if name != "" && slices.Contains(names, name) {
+			c.reader.fault(v, "%s is listed twice, which would count everything twice; remove one", shown(name))
 		}
+		names = append(names, name)
 		camera.Models = append(camera.Models, model)
 		labels := c.modelLabels(v, model)
 		known, sound = append(known, labels...), sound && labels != nil
@@ -91,9 +93,7 @@ func (c *catalogue) modelLabels(v *value, model string) []string {
 	}
 	result, done := c.read[model]
 	if !done {
-		if _, result.err = repository.ReadLabels(c.dir, name+ensembleSuffix, version); result.err == nil {
-			result.labels, result.err = repository.ReadLabels(c.dir, name, version)
-		}
+		result.labels, result.err = repository.ReadLabels(c.dir, name+ensembleSuffix, version)
 		c.read[model] = result
 	}
 	if result.err != nil {
@@ -110,9 +110,12 @@ func (r *reader) label(v *value, typed string, known []string) string {
 		return typed
 	}
 	same := slices.DeleteFunc(slices.Clone(known), func(label string) bool { return !strings.EqualFold(label, strings.TrimSpace(typed)) })
+	id, notID := strconv.Atoi(typed)
 	switch same = slices.Compact(same); {
 	case len(same) == 1:
 		return same[0]
+	case notID == nil && id >= 0 && id < len(known) && known[id] != "":
+		r.fault(v, "classes go by label, and not by number; write %s", shown(known[id]))
 	case strings.ContainsAny(typed, ",;"):
 		r.fault(v, "%s is one label; write several in brackets, as in [person, truck]", shown(typed))
 	default:

@@ -9,6 +9,7 @@ import (
 	"gantry/appliance/internal/publish"
 	"gantry/appliance/internal/sources"
 	"gantry/internal/textfile"
+	"gantry/pipeline/decode"
 )
 
 const maxFileBytes = 1 << 20
@@ -39,6 +40,7 @@ type Camera struct {
 	LabelConfidence              map[string]float32
 	Classes                      []string
 	PictureTimeout, MaxResultAge time.Duration
+	ColorRange                   decode.Range
 }
 
 func defaults() Config {

@@ -16,6 +16,7 @@ import (
 	"gantry/appliance/internal/sources"
 	"gantry/appliance/internal/testbroker"
 	"gantry/internal/testenv"
+	"gantry/pipeline/decode"
 )
 
 // site is a folder with a repository of configs and labels, and no weights: checking must not load any.
@@ -30,10 +31,11 @@ func newSite(t testing.TB) site {
 		"yolov8s/1": "person\n", "yolov8s/2": "person\ntruck\ntraffic light\n", "helmets/1": "Helmet\n007\n",
 	} {
 		name, number := filepath.Split(version)
+		ensemble := fmt.Sprintf(`ensemble_scheduling { step { model_name: %q model_version: -1 } }`, filepath.Clean(name))
 		name = "models/" + filepath.Clean(name)
 		s.write(name+"/config.pbtxt", `backend: "onnxruntime"`)
 		s.write(name+"/"+number+"/labels.txt", labels)
-		s.write(name+"_pipeline/config.pbtxt", `backend: "gantry"`)
+		s.write(name+"_pipeline/config.pbtxt", ensemble)
 		s.write(name+"_pipeline/"+number+"/empty", "")
 	}
 	return s
@@ -221,4 +223,28 @@ func TestTheSamplesExamplesWork(t *testing.T) {
 	plain := s.load("node: line3\nstate_dir: .\nmqtt: {url: 'mqtts://b'}").MQTT
 	equal(t, []any{plain.Prefix, plain.ClientID, plain.Detections, plain.Brokers[0].Address},
 		[]any{got.MQTT.Prefix, got.MQTT.ClientID, got.MQTT.Detections, "b:8883"})
+}
+
+func TestACamerasOwnLoginBeatsTheDefaultOne(t *testing.T) {
+	s := newSite(t)
+	for keys, want := range map[string][2]string{
+		"url: 'rtsp://c/a@b'":                  {"admin", "shared"},
+		"url: 'rtsp://viewer:own@c/'":          {"", ""},
+		"url: 'rtsp://viewer@c:554/'":          {"", "shared"},
+		"url: 'rtsp://v:own@c/', password: p":  {"", "p"},
+		"url: 'rtsp://c/', password: ''":       {"admin", ""},
+		"url: 'rtsp://c/', password: '${odd}'": {"admin", "${odd}"},
+	} {
+		source := s.load("state_dir: .\ncamera_defaults: {username: admin, password: shared}\ncameras: [{name: a, " + keys + "}]").Cameras[0].Source
+		if got := [2]string{source.Username, source.Password}; got != want {
+			t.Errorf("%s: the login beside the URL is %q, want %q", keys, got, want)
+		}
+	}
+}
+
+func TestColorRange(t *testing.T) {
+	cameras := newSite(t).load(`{state_dir: ., camera_defaults: {url: 'rtsp://c/', color_range: Full},
+  cameras: [{name: a}, {name: b, color_range: limited}, {name: c, color_range: auto}]}`).Cameras
+	equal(t, []decode.Range{cameras[0].ColorRange, cameras[1].ColorRange, cameras[2].ColorRange},
+		[]decode.Range{decode.FullRange, decode.LimitedRange, ""})
 }

@@ -54,10 +54,11 @@ func (r *reader) mqtt(section *value, node string) *publish.Config {
 // broker never quotes the URL, which may hold a login.
 func (r *reader) broker(v *value) publish.Broker {
 	var broker publish.Broker
-	scheme, rest, found := strings.Cut(strings.TrimSpace(r.text(v)), "://")
+	given := r.text(v)
+	scheme, rest, found := strings.Cut(strings.TrimSpace(given), "://")
 	port := "1883"
 	switch scheme = strings.ToLower(scheme); {
-	case v.text == "":
+	case given == "":
 		return broker
 	case found && (scheme == "tcp" || scheme == "mqtt"):
 	case found && (scheme == "mqtts" || scheme == "ssl" || scheme == "tls"):
@@ -94,9 +95,10 @@ func unescape(text string) string {
 }
 
 func (r *reader) prefix(v *value) string {
-	prefix := strings.TrimRight(r.text(v), "/")
+	given := r.text(v)
+	prefix := strings.TrimRight(given, "/")
 	switch {
-	case v.text == "":
+	case given == "":
 	case prefix == "" || strings.ContainsAny(prefix, "+#") || prefix[0] == '$' || !printable(prefix):
 		r.fault(v, "%s is no topic to publish under; leave out +, #, a first $ and invisible characters", shown(v.text))
 	case len(prefix) > maxPrefixBytes:

@@ -27,6 +27,8 @@ const (
 // decimal leaves out the forms that strconv would take and nobody means: NaN, Inf and hexadecimal.
 var decimal = regexp.MustCompile(`^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$`)
 
+var variable = regexp.MustCompile(`\$\{\w+(:?-[^}]*)?\}`)
+
 // reader turns values into settings. After a fault a method returns the zero value, so that reading can go on.
 type reader struct {
 	// dir is what relative paths start from.
@@ -72,12 +74,23 @@ func (r *reader) text(v *value) string {
 		r.fault(v, "expected one value, not a list or a map; %s", quoteAdvice)
 	case v.text == "":
 		r.fault(v, "has no value; give one or remove the key, and quote a value that starts with #")
+	case !v.quoted && variable.MatchString(v.text):
+		r.fault(v, "Gantry does not fill in ${...} from the environment; write the value, use password_file for a secret, "+
+			"or put it in single quotes if it is meant as it stands")
 	default:
 		if v.kind == scalar {
 			return v.text
 		}
 	}
 	return ""
+}
+
+// textOrNone also takes a pair of quotes with nothing between them.
+func (r *reader) textOrNone(v *value) string {
+	if v.quoted && v.text == "" {
+		return ""
+	}
+	return r.text(v)
 }
 
 // each returns a list's values, or a lone value as a list of one.
@@ -135,10 +148,11 @@ func (r *reader) boolean(v *value) bool {
 
 // number reads a number for which valid holds. Expected describes those.
 func (r *reader) number(v *value, valid func(float64) bool, expected string) float64 {
-	text := strings.TrimSpace(r.text(v))
+	given := r.text(v)
+	text := strings.TrimSpace(given)
 	number, err := strconv.ParseFloat(text, 64)
 	switch {
-	case v.text == "" || v.kind != scalar: // reported by text
+	case given == "": // reported by text
 	case decimal.MatchString(strings.Replace(text, ",", ".", 1)) && strings.Contains(text, ","):
 		r.fault(v, "%s has a comma; write decimals with a point, as in 0.5", shown(text))
 	case err != nil || !decimal.MatchString(text) || !valid(number):
@@ -149,20 +163,27 @@ func (r *reader) number(v *value, valid func(float64) bool, expected string) flo
 	return 0
 }
 
-func (r *reader) fraction(v *value) float32 {
+// confidence refuses 1: no score exceeds it, so the camera would be good and for ever empty.
+func (r *reader) confidence(v *value) float32 {
+	return float32(r.number(v, func(n float64) bool { return float32(n) > 0 && float32(n) < 1 },
+		"a number above 0 and below 1, such as 0.25 for 25%"))
+}
+
+func (r *reader) iou(v *value) float32 {
 	return float32(r.number(v, func(n float64) bool { return float32(n) > 0 && n <= 1 },
-		"a number above 0 and up to 1, such as 0.25 for 25%"))
+		"a number above 0 and up to 1, such as 0.45 for 45%"))
 }
 
 // duration reads 5s, 500ms or a bare number of seconds.
 func (r *reader) duration(v *value) time.Duration {
 	const shortest, longest = 100 * time.Millisecond, time.Hour
-	text := strings.ToLower(strings.ReplaceAll(r.text(v), " ", ""))
+	given := r.text(v)
+	text := strings.ToLower(strings.ReplaceAll(given, " ", ""))
 	duration, err := time.ParseDuration(text)
 	if seconds, bare := strconv.ParseFloat(text, 64); bare == nil && decimal.MatchString(text) {
 		duration, err = time.Duration(math.Min(seconds, 1e6)*float64(time.Second)), nil
 	}
-	if v.text != "" && (err != nil || duration < shortest || duration > longest) {
+	if given != "" && (err != nil || duration < shortest || duration > longest) {
 		r.fault(v, "found %s, expected a time from 100ms to 1h, such as 5s", shown(v.text))
 		return 0
 	}
@@ -212,8 +233,8 @@ func (r *reader) file(v *value, limit int64) string {
 
 // loginKeys adds username, password and password_file to the keys of a section.
 func (r *reader) loginKeys(section *value, username, password *string, others keys) keys {
-	others["username"] = func(v *value) { *username = r.text(v) }
-	others["password"] = func(v *value) { *password = r.text(v) }
+	others["username"] = func(v *value) { *username = r.textOrNone(v) }
+	others["password"] = func(v *value) { *password = r.textOrNone(v) }
 	others["password_file"] = func(v *value) {
 		if both := section.get("password"); both != nil {
 			r.fault(v, "password is set too, on line %d; keep one", both.line)

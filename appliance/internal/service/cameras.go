@@ -36,7 +36,8 @@ func (s *service) newCameras(ctx context.Context, sink pipeline.Sink) ([]camera,
 		running, err := pipeline.NewCamera(pipeline.CameraConfig{
 			Name: c.Name, Source: source, Detectors: detectors, FPS: c.FPS,
 			Confidence: c.Confidence, LabelConfidence: c.LabelConfidence, IoU: c.IoU, Classes: c.Classes,
-			PictureTimeout: c.PictureTimeout, MaxResultAge: c.MaxResultAge, Pool: s.engines.Pool(), GPU: s.engines.Decoders(), Log: s.log,
+			PictureTimeout: c.PictureTimeout, MaxResultAge: c.MaxResultAge, ColorRange: c.ColorRange,
+			Pool: s.engines.Pool(), GPU: s.engines.Decoders(), Log: s.log,
 		}, &cameraSink{Sink: sink, log: log, last: pipeline.ReasonStarting, detectorFailed: &s.detectorFailed})
 		if err != nil {
 			return nil, err
