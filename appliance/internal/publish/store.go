@@ -67,7 +67,8 @@ func openStore(dir string, config Config, cameras []Camera, log *slog.Logger) (*
 func lockFolder(dir string) (*os.File, error) {
 	const writable = 2 // W_OK
 	err := os.MkdirAll(dir, 0o750)
-	if err == nil {
+	// A disk that has turned read-only since the store was made is no more reason to stay down than a full one.
+	if _, noStore := os.Stat(filepath.Join(dir, storeFile)); err == nil && noStore != nil {
 		err = syscall.Access(dir, writable)
 	}
 	var folder *os.File

@@ -88,6 +88,25 @@ func TestUnusableStateFolders(t *testing.T) {
 	}
 }
 
+func TestAReadOnlyFolderServesOnlyWithAStore(t *testing.T) {
+	if os.Geteuid() == 0 {
+		t.Skip("root can write anywhere")
+	}
+	used, unused := sampleStore(t), t.TempDir()
+	for _, dir := range []string{used, unused} {
+		if err := os.Chmod(dir, 0o500); err != nil {
+			t.Fatal(err)
+		}
+		t.Cleanup(func() { _ = os.Chmod(dir, 0o700) })
+	}
+	if s, err := reopen(used, Config{Prefix: "another"}); err != nil || s.Epoch != "K5QW2ZJ7XNRT4BHD6MCLV3YPGA" {
+		t.Errorf("got %+v, %v", s, err)
+	}
+	if _, err := reopen(unused, configFor()); err == nil || !strings.Contains(err.Error(), "that this user can write") {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestARemovedCameraIsClearedOnEveryBroker(t *testing.T) {
 	t.Parallel()
 	first, second := testbroker.Start(t, testbroker.Options{}), testbroker.Start(t, testbroker.Options{})
