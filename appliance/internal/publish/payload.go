@@ -32,11 +32,12 @@ func (m message) payload() ([]byte, error) {
 }
 
 type statusBody struct {
-	Schema    int    `json:"schema"`
-	Online    bool   `json:"online"`
-	Version   string `json:"version,omitempty"`
-	Engine    string `json:"engine,omitempty"`
-	Precision string `json:"precision,omitempty"`
+	Schema     int          `json:"schema"`
+	Online     bool         `json:"online"`
+	Version    string       `json:"version,omitempty"`
+	Engine     string       `json:"engine,omitempty"`
+	Precision  string       `json:"precision,omitempty"`
+	PassedOver []PassedOver `json:"passed_over,omitempty"`
 }
 
 // statusMessage says offline for a nil status.
@@ -44,6 +45,7 @@ func statusMessage(prefix string, status *Status) message {
 	body := statusBody{Schema: schema}
 	if status != nil {
 		body.Online, body.Version, body.Engine, body.Precision = true, status.Version, status.Engine, status.Precision
+		body.PassedOver = status.PassedOver
 	}
 	return message{statusTopic(prefix), body}
 }

@@ -44,7 +44,17 @@ type Config struct {
 type Camera struct{ Name, Title string }
 
 // Status describes a box that is online.
-type Status struct{ Version, Engine, Precision string }
+type Status struct {
+	Version, Engine, Precision string
+	PassedOver                 []PassedOver
+}
+
+// PassedOver says why a model does not run on an engine.
+type PassedOver struct {
+	Model  string `json:"model"`
+	Engine string `json:"engine"`
+	Reason string `json:"reason"`
+}
 
 // Stats counts a Publisher's work. Every counter only rises.
 type Stats struct {

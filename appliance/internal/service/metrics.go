@@ -9,6 +9,7 @@ import (
 	"gantry/appliance/internal/publish"
 	"gantry/appliance/internal/version"
 	"gantry/pipeline"
+	"gantry/pipeline/decode"
 	"gantry/pipeline/infer/repository"
 )
 
@@ -114,4 +115,24 @@ func engineCollector(models []*repository.Model) collector {
 				with("engine", d.Engine).with("precision", d.Precision).gauge("engine_info", "1, labelled with what runs a network.", 1)
 		}
 	}
+}
+
+// decoderCollector shows a fall back to the CPU. Without a GPU everything is decoded there, and nothing is counted.
+func decoderCollector(gpu *decode.GPU) collector {
+	return func(s samples) {
+		s.flag("gpu_decoding", "1 if pictures are offered to the GPU's decoders.", gpu != nil)
+		if gpu != nil {
+			writeDecoderStats(s, gpu.Stats())
+		}
+	}
+}
+
+func writeDecoderStats(s samples, stats decode.GPUStats) {
+	count := func(kind, decoder string, pictures uint64) {
+		s.with("kind", kind).with("decoder", decoder).counter("decoded_pictures_total", "Pictures by what decoded them.", pictures)
+	}
+	count("video", "nvdec", stats.VideoOnGPU)
+	count("video", "cpu", stats.VideoOnCPU)
+	count("jpeg", "nvjpeg", stats.JPEGsOnGPU)
+	count("jpeg", "cpu", stats.JPEGsOnCPU)
 }

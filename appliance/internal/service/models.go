@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"gantry/appliance/internal/engines"
 	"gantry/appliance/internal/publish"
 	"gantry/appliance/internal/version"
 	"gantry/pipeline/infer/repository"
@@ -23,16 +24,22 @@ func networks(models []*repository.Model) []*repository.Model {
 }
 
 // describe names every engine in use, so that one model's fall back to the CPU shows.
-func describe(models []*repository.Model) publish.Status {
-	var engines, precisions []string
+func describe(models []*repository.Model, choices []engines.Choice) publish.Status {
+	var used, precisions []string
 	for _, model := range networks(models) {
-		engines, precisions = append(engines, model.Description().Engine), append(precisions, model.Description().Precision)
+		used, precisions = append(used, model.Description().Engine), append(precisions, model.Description().Precision)
 	}
 	join := func(names []string) string {
 		slices.Sort(names)
 		return cmp.Or(strings.Join(slices.Compact(names), ","), "none")
 	}
-	return publish.Status{Version: version.Version, Engine: join(engines), Precision: join(precisions)}
+	status := publish.Status{Version: version.Version, Engine: join(used), Precision: join(precisions)}
+	for _, choice := range choices {
+		for _, other := range choice.PassedOver {
+			status.PassedOver = append(status.PassedOver, publish.PassedOver{Model: choice.Model, Engine: other.Engine, Reason: other.Reason})
+		}
+	}
+	return status
 }
 
 // watchModels finds the lost devices and hung engines that only API calls have met. It returns nil when ctx ends.

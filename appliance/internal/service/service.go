@@ -27,6 +27,7 @@ type engineSet interface {
 	Backends() map[string]infer.Backend
 	Pool() *tensor.Pool
 	Decoders() *decode.GPU
+	Choices() []engines.Choice
 	Close() error
 }
 
@@ -49,6 +50,8 @@ type service struct {
 // Run works until ctx ends, which is no error, or until something fails that only a restart can mend.
 // In that case the models are left loaded, as their engine may never answer again, and the process should exit.
 func Run(ctx context.Context, config *config.Config, log *slog.Logger) error {
+	log, flush := withoutWaiting(log)
+	defer flush()
 	return newService(config, log).run(ctx)
 }
 
@@ -115,8 +118,8 @@ func (s *service) start(ctx context.Context, systemd notifier) (err error) {
 // work returns when every camera has reported its end.
 func (s *service) work(ctx context.Context, systemd notifier) error {
 	models := s.repository.Models()
-	status := describe(models)
-	s.servers.metrics.MustRegister(cameraCollector(s.cameras), engineCollector(models))
+	status := describe(models, s.engines.Choices())
+	s.servers.metrics.MustRegister(cameraCollector(s.cameras), engineCollector(models), decoderCollector(s.engines.Decoders()))
 	s.servers.serveModels(s.repository)
 
 	group, ctx := errgroup.WithContext(ctx)

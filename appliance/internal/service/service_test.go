@@ -20,6 +20,7 @@ import (
 	"go.uber.org/goleak"
 
 	"gantry/appliance/internal/config"
+	"gantry/appliance/internal/engines"
 	"gantry/appliance/internal/publish"
 	"gantry/appliance/internal/sources"
 	"gantry/appliance/internal/testbroker"
@@ -39,6 +40,7 @@ var has = testbroker.Has
 // saboteur is the real engines, with a hook before each load and each batch of a network.
 type saboteur struct {
 	engineSet
+	choices     []engines.Choice
 	beforeLoad  func(context.Context)
 	beforeBatch atomic.Pointer[func() error]
 }
@@ -48,6 +50,8 @@ func (s *saboteur) Backends() map[string]infer.Backend {
 	backends["onnxruntime"] = s
 	return backends
 }
+
+func (s *saboteur) Choices() []engines.Choice { return s.choices }
 
 func (s *saboteur) Load(ctx context.Context, spec infer.Spec) (infer.Executor, error) {
 	if s.beforeLoad != nil {
@@ -167,6 +171,21 @@ func (r *rig) cleanUp(t *testing.T) {
 	t.Helper()
 	if err := r.unload(); err != nil || r.engines.Pool().Outstanding() != 0 {
 		t.Errorf("unload: %v, with %d buffers outstanding", err, r.engines.Pool().Outstanding())
+	}
+}
+
+func TestStatusShowsTheEnginesPassedOver(t *testing.T) {
+	r := newRig(t)
+	r.engines.choices = []engines.Choice{{Model: "tiny", PassedOver: []engines.PassedOver{{Engine: "cuda", Reason: "no driver"}}}}
+	ctx, stop := context.WithCancel(t.Context())
+	ended := r.start(ctx)
+	const want = `"engine":"cpu","precision":"fp32","passed_over":[{"model":"tiny","engine":"cuda","reason":"no driver"}]}`
+	if status := r.client.Await("box/status", has("online", true)); !strings.HasSuffix(string(status.Payload), want) {
+		t.Errorf("status: %s", status.Payload)
+	}
+	stop()
+	if err := <-ended; err != nil {
+		t.Error(err)
 	}
 }
 
