@@ -26,6 +26,7 @@ type parameters = map[string]any
 type call struct {
 	model   *repository.Model
 	ticket  *ticket
+	turns   *turns
 	request infer.Request
 }
 
@@ -42,8 +43,8 @@ type output struct {
 	*tensor.Tensor
 }
 
-func newCall(model *repository.Model, t *ticket) *call {
-	return &call{model: model, ticket: t, request: infer.Request{Inputs: infer.Tensors{}}}
+func (s *service) newCall(model *repository.Model, t *ticket) *call {
+	return &call{model: model, ticket: t, turns: &s.turns, request: infer.Request{Inputs: infer.Tensors{}}}
 }
 
 func (c *call) setParameters(values parameters) error {
@@ -132,11 +133,18 @@ func (c *call) want(name string, values parameters) error {
 
 // run lends the model's outputs to respond.
 func (c *call) run(ctx context.Context, respond func([]output) error) error {
-	results, err := c.model.Infer(ctx, &c.request)
+	results, err := c.infer(ctx)
 	if err != nil {
 		return err
 	}
 	defer results.Release()
+	size := 0
+	for _, result := range results {
+		size += result.Size()
+	}
+	if err := c.ticket.reserveResponse(int64(size)); err != nil {
+		return err
+	}
 	for _, result := range results {
 		if err := result.Fetch(); err != nil {
 			return err
@@ -152,6 +160,15 @@ func (c *call) run(ctx context.Context, respond func([]output) error) error {
 		}
 	}
 	return respond(outputs)
+}
+
+func (c *call) infer(ctx context.Context) (infer.Tensors, error) {
+	done, err := c.turns.take(ctx, c.model)
+	if err != nil {
+		return nil, err
+	}
+	defer done()
+	return c.model.Infer(ctx, &c.request)
 }
 
 func names(infos []infer.TensorInfo) string {

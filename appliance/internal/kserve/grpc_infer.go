@@ -36,7 +36,7 @@ func (s *grpcServer) infer(stream grpc.ServerStream) error {
 	if err != nil {
 		return err
 	}
-	c := newCall(model, ticket)
+	c := s.newCall(model, ticket)
 	if err := readOptions(c, request); err != nil {
 		return err
 	}

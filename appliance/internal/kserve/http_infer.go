@@ -15,6 +15,8 @@ import (
 
 const (
 	headerLength = "Inference-Header-Content-Length"
+	// textPerByte is about how much longer a tensor is as JSON.
+	textPerByte = 4
 	// howToSendFiles is for the many users who first try to put a JPEG in JSON.
 	howToSendFiles = `send a file as the whole body with the header "` + headerLength + `: 0", ` +
 		`or in JSON as a base64 string with "parameters":{"content_type":"base64"} on the input`
@@ -47,7 +49,7 @@ func (s httpServer) infer(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	defer ticket.release()
-	c := &httpCall{call: newCall(model, ticket), body: bodyReader{source: r.Body, ticket: ticket, length: r.ContentLength}}
+	c := &httpCall{call: s.newCall(model, ticket), body: bodyReader{source: r.Body, ticket: ticket, length: r.ContentLength}}
 	if err := c.read(r.Header.Get(headerLength)); err != nil {
 		return err
 	}
@@ -221,6 +223,11 @@ func (c *httpCall) respond(w http.ResponseWriter, outputs []output) error {
 			text = append(text, ',')
 		}
 		var err error
+		if !isBinary {
+			if err := c.ticket.reserveResponse(textPerByte * int64(out.Size())); err != nil {
+				return err
+			}
+		}
 		if text, err = appendOutput(text, out, isBinary); err != nil {
 			return err
 		}

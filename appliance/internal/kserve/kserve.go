@@ -33,6 +33,7 @@ type Options struct {
 type service struct {
 	repo    *repository.Repository
 	limiter *limiter
+	turns   turns
 	log     *slog.Logger
 }
 

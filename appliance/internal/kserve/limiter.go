@@ -14,6 +14,7 @@ const (
 	defaultMaxRequestBytes = 64 << 20
 	defaultMaxRequests     = 128
 	defaultMaxTotalBytes   = 512 << 20
+	smallResponse          = 1 << 20
 	// stallTimeout is how long a client may take over a gRPC request, or over each piece of an HTTP body.
 	stallTimeout = 30 * time.Second
 )
@@ -74,7 +75,7 @@ func (l *limiter) checkSize(what string, size int64) error {
 func (t *ticket) reserve(size int64) error {
 	l := t.limiter
 	if t.bytes+size > l.maxTotalBytes {
-		return invalid("decoding this request takes over %d bytes of memory, the server's limit; send its tensors in binary, or fewer of them",
+		return invalid("this request and its response take over %d bytes of memory, the server's limit; send its tensors in binary, or fewer of them",
 			l.maxTotalBytes)
 	}
 	l.mu.Lock()
@@ -86,6 +87,15 @@ func (t *ticket) reserve(size int64) error {
 	}
 	l.bytes, t.bytes = l.bytes+size, t.bytes+size
 	return nil
+}
+
+// reserveResponse counts only a response that is much larger than its request, such as a decoded picture.
+// To refuse the others would throw their work away, and save little.
+func (t *ticket) reserveResponse(size int64) error {
+	if size <= t.bytes+smallResponse {
+		return nil
+	}
+	return t.reserve(size)
 }
 
 func (t *ticket) release() {

@@ -7,8 +7,10 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/http/httptest"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -42,6 +44,48 @@ func TestOversizeRequestsAreRefused(t *testing.T) {
 	inflating := &tritonpb.ModelInferRequest{Inputs: make([]*tritonpb.ModelInferRequest_InferInputTensor, 50_000)}
 	_, err = s.grpc.ModelInfer(t.Context(), inflating)
 	s.expectStatus(err, codes.InvalidArgument, "bytes of memory")
+}
+
+func TestLargeResponsesCountAgainstMemory(t *testing.T) {
+	s := serve(t, kserve.Options{MaxTotalBytes: 4 << 20})
+	const twoMiB, eightMiB = "\x00\x00\x20\x00", "\x00\x00\x80\x00"
+	s.post("inflating", twoMiB, headerLength, "0").expect(200, `"shape":[2097152]`)
+	s.post("inflating", eightMiB, headerLength, "0").expect(400, "bytes of memory")
+	s.post("inflating", oneInput("INT32", "[1]", "[2097152]")).expect(400, "send its tensors in binary")
+	s.post("inflating", twoMiB, headerLength, "0").expect(200, `"shape":[2097152]`)
+}
+
+func TestAFloodWaitsOutsideAnEnsemble(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := openModels(t)
+		handler := kserve.NewHTTP(s.repo, kserve.Options{})
+		post := func(ctx context.Context) int {
+			body, response := strings.NewReader(oneInput("INT32", "[1]", "[7]")), httptest.NewRecorder()
+			handler.ServeHTTP(response, httptest.NewRequestWithContext(ctx, "POST", "/v2/models/gated/infer", body))
+			return response.Code
+		}
+		const flood = 8
+		statuses := make(chan int, flood)
+		for range flood {
+			go func() { statuses <- post(t.Context()) }()
+		}
+		synctest.Wait()
+		step, err := s.repo.Model("slow", 0)
+		if err != nil || step.Statistics().Pending != 1 {
+			t.Errorf("%v, %+v; want one request to run and one to be queued", err, step.Statistics())
+		}
+		brief, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		if status := post(brief); status != http.StatusServiceUnavailable {
+			t.Errorf("a request that gave up waiting got %d", status)
+		}
+		close(s.proceed)
+		for range flood {
+			if status := <-statuses; status != http.StatusOK {
+				t.Errorf("status %d", status)
+			}
+		}
+	})
 }
 
 func TestBusyServerRefusesAndRecovers(t *testing.T) {

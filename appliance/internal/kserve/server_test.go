@@ -34,6 +34,8 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 //	picture    an ensemble: image_raw BYTES [1], which must start as a JPEG does, to its bytes as UINT8
 //	parameters x to y, BYTES: the request's parameters as text
 //	slow       like INT32, but waits for the test
+//	gated      an ensemble of slow alone
+//	inflating  INT32 [1] to that many bytes, as UINT8
 //	failing    like INT32, but fails
 type server struct {
 	*testing.T
@@ -52,6 +54,10 @@ ensemble_scheduling { step [
   { model_name: "UINT8" model_version: -1 input_map { key: "x" value: "pixels" } output_map { key: "y" value: "y" } }
 ] }`
 
+const gatedConfig = `platform: "ensemble"
+input { name: "x" data_type: TYPE_INT32 dims: -1 } output { name: "y" data_type: TYPE_INT32 dims: -1 }
+ensemble_scheduling { step { model_name: "slow" model_version: -1 input_map { key: "x" value: "x" } output_map { key: "y" value: "y" } } }`
+
 const jpeg = "\xff\xd8\xff\x00binary"
 
 func serve(t *testing.T, options kserve.Options, broken ...string) *server {
@@ -65,10 +71,11 @@ func openModels(t *testing.T, broken ...string) *server {
 	t.Helper()
 	files := map[string]string{
 		"picture/config.pbtxt": pictureConfig, "picture/1/": "", "pair/1/": "", "pair/2/": "",
+		"gated/config.pbtxt": gatedConfig, "gated/1/": "",
 		"pair/config.pbtxt": `backend: "test" max_batch_size: 4 version_policy { all {} }
 			dynamic_batching { max_queue_delay_microseconds: 5 } parameters { key: "note" value { string_value: "{'a': 1}" } }`,
 	}
-	names := []string{"decode", "parameters", "slow", "failing"}
+	names := []string{"decode", "parameters", "slow", "inflating", "failing"}
 	for dataType := tensor.Bool; dataType <= tensor.BF16; dataType++ {
 		names = append(names, dataType.String())
 	}
@@ -133,6 +140,12 @@ func (s *server) load(spec infer.Spec) (infer.Executor, error) {
 		e.Before = func([]*infer.Request) {
 			s.entered <- struct{}{}
 			<-s.proceed
+		}
+	case "inflating":
+		e.Outputs = info("y", tensor.Uint8, -1)
+		e.Answer = func(request *infer.Request) infer.Result {
+			y, err := tensor.New(s.pool, tensor.Uint8, int64(tensor.Values[int32](request.Inputs["x"])[0]))
+			return infer.Result{Outputs: infer.Tensors{"y": y}, Err: err}
 		}
 	case "failing":
 		e.Answer = func(*infer.Request) infer.Result { return infer.Result{Err: errors.New("the engine broke")} }
