@@ -56,6 +56,18 @@ func TestEveryKindOfSourceRunsWhateverItsExtension(t *testing.T) {
 	}
 }
 
+func TestARepositorysOwnNetworkIsASource(t *testing.T) {
+	dir, labels := t.TempDir(), []string{"Tür", `6" pipe`, `it's a\b`, "托盘\u00a0A"}
+	must(Add(t.Context(), Options{Source: testmodel.Checkpoint(t, testmodel.Options{Labels: labels}), Repository: dir, Name: "a", Size: 96}))
+	again := must(Add(t.Context(), Options{Source: filepath.Join(dir, "a/1/model.onnx"), Repository: dir, Name: "b"}))
+	if steps := must(builtin.ReadNetwork(filepath.Join(dir, "b_letterbox/1"))); !slices.Equal(again.Labels, labels) || steps.Width != 96 {
+		t.Errorf("labels %q, steps %+v", again.Labels, steps)
+	}
+	must(Add(t.Context(), Options{Source: tinyDETR, Repository: dir, Name: "detr"}))
+	_, err := Add(t.Context(), Options{Source: filepath.Join(dir, "detr/1/model.onnx"), Repository: dir, Name: "c"})
+	checkError(t, err, "this is a DETR")
+}
+
 // The sample stands for repositories in the field, so it is never written again.
 func TestRepositoryOfFormat1(t *testing.T) {
 	dir := t.TempDir()

@@ -5,8 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"unicode"
 
@@ -19,8 +21,10 @@ import (
 const (
 	// stepsFormat is the version of the repository's layout, which each step.json states.
 	stepsFormat = 1
-	sniffBytes  = 512
-	accepted    = "give a YOLOv8 .pt or .onnx file, or a DETR's model.safetensors or its folder"
+	// fitKey is the ONNX metadata that says how pictures are brought to the network's size.
+	fitKey     = "gantry_fit"
+	sniffBytes = 512
+	accepted   = "give a YOLOv8 .pt or .onnx file, or a DETR's model.safetensors or its folder"
 )
 
 // network is a converted source.
@@ -120,6 +124,9 @@ func readYOLO(read func(string) (*yolo.Network, error), path string, size int) (
 	if err != nil {
 		return nil, err
 	}
+	if source.Graph.Metadata[fitKey] == builtin.FitResize {
+		return nil, errors.New("this is a DETR as Gantry converted it; give its model.safetensors, or the name detr-resnet-50")
+	}
 	steps := builtin.Network{
 		Format: stepsFormat, Width: source.Width, Height: source.Height, Stride: source.Stride, Fit: builtin.FitLetterbox, Suppress: true,
 	}
@@ -152,15 +159,28 @@ func newNetwork(model *graph.Model, freeBatch bool, labels []string, steps built
 	if min(steps.Width, steps.Height) < 1 || max(steps.Width, steps.Height) > 2*maxSize {
 		return nil, fmt.Errorf("its input is %dx%d pixels, and the limit is %d a side; choose a smaller one with --size", steps.Width, steps.Height, 2*maxSize)
 	}
-	onnx, err := model.Marshal()
-	if err != nil {
-		return nil, err
-	}
-	converted := &network{onnx: onnx, input: model.Inputs[0], output: model.Outputs[0], freeBatch: freeBatch, steps: steps}
+	converted := &network{input: model.Inputs[0], output: model.Outputs[0], freeBatch: freeBatch, steps: steps}
 	for _, label := range labels {
 		converted.labels = append(converted.labels, oneLine(label))
 	}
-	return converted, nil
+	converted.describeIn(model)
+	var err error
+	converted.onnx, err = model.Marshal()
+	return converted, err
+}
+
+// describeIn writes the labels and size as Ultralytics does, so that the model.onnx can itself be a source.
+func (n *network) describeIn(model *graph.Model) {
+	names := make([]string, len(n.labels))
+	for class, label := range n.labels {
+		names[class] = fmt.Sprintf("%d: %s", class, strconv.Quote(label))
+	}
+	metadata := map[string]string{}
+	maps.Copy(metadata, model.Metadata)
+	metadata["names"] = "{" + strings.Join(names, ", ") + "}"
+	metadata["imgsz"] = fmt.Sprintf("[%d, %d]", n.steps.Height, n.steps.Width)
+	metadata[fitKey] = n.steps.Fit
+	model.Metadata = metadata
 }
 
 // oneLine keeps a label on its own line of labels.txt, where a line break would shift every later class.
