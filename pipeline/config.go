@@ -41,7 +41,7 @@ type CameraConfig struct {
 	// MaxResultAge is the age past which a result is stale.
 	// 0 means the longest of 5 s, three periods of FPS, and a second more than PictureTimeout.
 	MaxResultAge time.Duration
-	// ColorRange is for a camera whose H.264 states the wrong range, or none.
+	// ColorRange is for a camera whose video states the wrong range, or none.
 	ColorRange decode.Range
 	Pool       *tensor.Pool
 	// GPU decodes what it can. Nil leaves that to the CPU.

@@ -117,7 +117,7 @@ func (g *GPU) Decoders() []Decoder {
 	return []Decoder{{"NVDEC H.264", video(capture.H264)}, {"NVDEC H.265", video(capture.H265)}, {"nvJPEG", g.startJPEG()}}
 }
 
-// Close frees the decoders. Close the Videos first. Pictures stay valid until they are released.
+// Close frees the decoders. Close the Videos first, and let calls of Image return. Pictures stay valid until they are released.
 func (g *GPU) Close() {
 	if g == nil {
 		return

@@ -24,7 +24,7 @@ func (g *GPU) Image(data []byte, pool *tensor.Pool, fit Fit) (*vision.Picture, e
 	if job := g.jpegJob(data, fit); job != nil {
 		if !g.jpegs.submit(job) {
 			defer func() { <-g.jpegs.helpers }()
-		} else if <-job.done; job.picture != nil { // if not, the CPU says what is wrong with it, if anything is
+		} else if g.jpegs.await(job); job.picture != nil { // if not, the CPU says what is wrong with it, if anything is
 			g.jpegsOnGPU.Add(1)
 			return job.picture, nil
 		}
@@ -49,11 +49,11 @@ func (g *GPU) jpegJob(data []byte, fit Fit) *jpegJob {
 
 // jpegJob is one picture for nvJPEG. After done, picture is nil if it failed.
 type jpegJob struct {
-	file    *baseline.Sealed
-	layout  vision.Layout
-	size    int
-	done    chan struct{}
-	picture *vision.Picture
+	file        *baseline.Sealed
+	layout      vision.Layout
+	size        int
+	taken, done chan struct{}
+	picture     *vision.Picture
 }
 
 func newJPEGJob(data []byte) *jpegJob {
@@ -69,7 +69,8 @@ func newJPEGJob(data []byte) *jpegJob {
 	if sealed == nil {
 		return nil
 	}
-	job := &jpegJob{file: sealed, layout: fullSize(frame.Width, frame.Height, exifOrientation(jpegEXIF(data))), done: make(chan struct{})}
+	job := &jpegJob{file: sealed, layout: fullSize(frame.Width, frame.Height, exifOrientation(jpegEXIF(data))),
+		taken: make(chan struct{}), done: make(chan struct{})}
 	job.layout.Color = vision.BT601Full
 	const pitchStep, rowStep = 256, 16
 	for i, p := range frame.Planes {

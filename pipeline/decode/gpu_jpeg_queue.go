@@ -1,7 +1,6 @@
 package decode
 
 import (
-	"errors"
 	"runtime"
 	"sync"
 	"sync/atomic"
@@ -12,14 +11,16 @@ import (
 
 const (
 	jpegBatch = 32
-	// While one batch is being decoded, the next is being parsed and uploaded.
+	// While one batch is being decoded on a card, the next is being parsed and uploaded.
 	jpegWorkers = 2
+	mostCards   = 64
 )
 
-// jpegQueue feeds the nvJPEG workers of all cards.
+// jpegQueue gathers JPEGs into batches for the nvJPEG workers of all cards. It has no goroutine of its own: a caller that
+// finds a worker idle decodes all that is waiting, so a lone picture is neither held back nor handed between threads.
 type jpegQueue struct {
-	jobs    chan *jpegJob
-	workers sync.WaitGroup
+	jobs chan *jpegJob
+	idle chan jpegWorker
 	// helpers has a token for each core that takes what the queue cannot. With all cores busy, the workers would starve.
 	helpers chan struct{}
 
@@ -27,10 +28,12 @@ type jpegQueue struct {
 	tried   atomic.Int32 // cards
 	serving atomic.Bool
 	refusal error // the last card's
+	closers []func()
 }
 
 func (q *jpegQueue) init() {
-	q.jobs, q.helpers = make(chan *jpegJob, jpegBatch), make(chan struct{}, max(runtime.GOMAXPROCS(0)/2, 1))
+	q.jobs, q.idle = make(chan *jpegJob, jpegBatch), make(chan jpegWorker, jpegWorkers*mostCards)
+	q.helpers = make(chan struct{}, max(runtime.GOMAXPROCS(0)/2, 1))
 }
 
 // Capacity is how many JPEGs the card can usefully be given at once.
@@ -56,9 +59,38 @@ func (q *jpegQueue) submit(job *jpegJob) bool {
 	}
 }
 
+// await returns when the queued job is done.
+func (q *jpegQueue) await(job *jpegJob) {
+	select {
+	case <-job.taken:
+	case w := <-q.idle:
+		batch := q.take()                                             // holds the job, unless another caller has just taken it
+		_ = w.card.device.Do(func() error { return w.decode(batch) }) // a job left without a picture goes to the CPU
+		q.idle <- w
+		for _, taken := range batch {
+			close(taken.done)
+		}
+	}
+	<-job.done
+}
+
+func (q *jpegQueue) take() (batch []*jpegJob) {
+	for len(batch) < jpegBatch {
+		select {
+		case job := <-q.jobs:
+			close(job.taken)
+			batch = append(batch, job)
+		default:
+			return batch
+		}
+	}
+	return batch
+}
+
 func (q *jpegQueue) close() {
-	close(q.jobs)
-	q.workers.Wait()
+	for _, closeCard := range q.closers {
+		closeCard()
+	}
 }
 
 // startJPEG tries nvJPEG on each card that has not been tried, and returns nil if any card uses it.
@@ -82,7 +114,7 @@ func (g *GPU) startJPEG() error {
 	return q.refusal
 }
 
-// serve starts a card's workers if nvJPEG is worth using there.
+// serve adds a card's workers if nvJPEG is worth using there.
 func (q *jpegQueue) serve(c *card) error {
 	library, err := nvjpeg.Open(c.device)
 	if err != nil {
@@ -95,27 +127,26 @@ func (q *jpegQueue) serve(c *card) error {
 			workers = append(workers, jpegWorker{c, decoder})
 		}
 	}
-	closeAll := func() error {
-		for _, w := range workers {
-			w.decoder.Close()
-		}
-		library.Close()
-		return nil
+	closeCard := func() {
+		_ = c.device.Do(func() error { // a lost context has nothing left to free
+			for _, w := range workers {
+				w.decoder.Close()
+			}
+			library.Close()
+			return nil
+		})
 	}
 	if err == nil {
 		err = workers[0].raceCPU()
 	}
 	if err != nil {
-		return errors.Join(err, closeAll())
+		closeCard()
+		return err
 	}
-	q.workers.Go(func() {
-		var running sync.WaitGroup
-		for _, w := range workers {
-			running.Go(func() { w.run(q.jobs) })
-		}
-		running.Wait()
-		_ = c.device.Do(closeAll)
-	})
+	for _, w := range workers {
+		q.idle <- w
+	}
+	q.closers = append(q.closers, closeCard)
 	q.serving.Store(true)
 	return nil
 }

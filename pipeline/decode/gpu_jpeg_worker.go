@@ -24,27 +24,6 @@ type jpegWorker struct {
 	decoder *nvjpeg.Decoder
 }
 
-// run takes as a batch whatever is waiting, so a lone picture is never held back.
-func (w jpegWorker) run(jobs <-chan *jpegJob) {
-	for first := range jobs {
-		batch := []*jpegJob{first}
-		for more := true; more && len(batch) < jpegBatch; {
-			select {
-			case job, open := <-jobs:
-				if more = open; open {
-					batch = append(batch, job)
-				}
-			default:
-				more = false
-			}
-		}
-		_ = w.card.device.Do(func() error { return w.decode(batch) }) // a job without a picture goes to the CPU
-		for _, job := range batch {
-			close(job.done)
-		}
-	}
-}
-
 func (w jpegWorker) decode(batch []*jpegJob) error {
 	var taken []*jpegJob
 	var pictures []nvjpeg.Picture

@@ -9,6 +9,9 @@ import (
 	"gantry/pipeline/internal/native/nvdec"
 )
 
+// A stream that fails at this many keyframes in a row may be of a kind that only libavcodec can start on.
+const failuresBeforeCPU = 3
+
 // eitherVideo decodes on the card until that declines the stream, and from then on with the CPU.
 // The card is tried again at the next connection or gap, when the stream may be another.
 type eitherVideo struct {
@@ -16,10 +19,11 @@ type eitherVideo struct {
 	codec   capture.Codec
 	options VideoOptions
 
-	current Video // nil until the first packet
-	onCPU   bool
-	warned  bool
-	dropped uint64 // by earlier decoders
+	current  Video // nil until the first packet
+	onCPU    bool
+	warned   bool
+	failures int    // on the card, since its last frame
+	dropped  uint64 // by earlier decoders
 }
 
 func (v *eitherVideo) Decode(packet capture.Packet, emit func(Frame)) error {
@@ -34,7 +38,10 @@ func (v *eitherVideo) Decode(packet capture.Packet, emit func(Frame)) error {
 	if err == nil {
 		err = v.current.Decode(packet, v.counted(emit))
 	}
-	if declined := v.current == nil || errors.Is(err, nvdec.ErrUnsupported); !declined || errors.Is(err, infer.ErrDeviceLost) {
+	if err == nil || v.onCPU || errors.Is(err, infer.ErrDeviceLost) {
+		return err
+	}
+	if v.failures++; v.current != nil && !errors.Is(err, nvdec.ErrUnsupported) && v.failures < failuresBeforeCPU {
 		return err
 	}
 	if !v.warned {
@@ -68,6 +75,7 @@ func (v *eitherVideo) counted(emit func(Frame)) func(Frame) {
 	}
 	return func(frame Frame) {
 		count.Add(1)
+		v.failures = 0
 		emit(frame)
 	}
 }
@@ -91,5 +99,5 @@ func (v *eitherVideo) Close() {
 		v.dropped = v.Dropped()
 		v.current.Close()
 	}
-	v.current, v.onCPU = nil, false
+	v.current, v.onCPU, v.failures = nil, false, 0
 }

@@ -3,6 +3,8 @@ package bench
 import (
 	"cmp"
 	"context"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -85,10 +87,13 @@ func (b *Bench) discard(frame decode.Frame, codec capture.Codec) error {
 }
 
 func (b *Bench) streams(clip *Clip, options VideoOptions, outcomes *tally, take func(decode.Frame) (sample, error)) load {
-	return load{flowing: outcomes.flowing, run: func(ctx context.Context) error {
+	var started atomic.Int64 // a GPU takes seconds to set up dozens of decoders
+	flowing := func(since time.Time) bool { return started.Load() == int64(options.Streams) && outcomes.flowing(since) }
+	return load{flowing: flowing, run: func(ctx context.Context) error {
 		group, ctx := errgroup.WithContext(ctx)
 		for range options.Streams {
 			s := &stream{clip: clip, outcomes: outcomes, take: take, slots: make(chan struct{}, options.InFlight), group: group}
+			s.started = sync.OnceFunc(func() { started.Add(1) })
 			group.Go(func() error {
 				video, err := b.openVideo(clip.codec)
 				if err != nil {
@@ -109,6 +114,7 @@ type stream struct {
 	take     func(decode.Frame) (sample, error)
 	slots    chan struct{} // a semaphore for the frames in flight
 	group    *errgroup.Group
+	started  func()
 
 	// decoding is the decoder's time, up to resumed, that has not yet been put down to a frame.
 	decoding time.Duration
@@ -123,6 +129,7 @@ func (s *stream) play(ctx context.Context, video decode.Video) error {
 		s.resumed = time.Now()
 		err := video.Decode(s.clip.packet(n), s.emit)
 		s.decoding += time.Since(s.resumed)
+		s.started()
 		if err != nil {
 			if err = s.outcomes.add(sample{}, err); err != nil {
 				return err

@@ -2,6 +2,7 @@ package cuda
 
 import (
 	"fmt"
+	"slices"
 
 	"gantry/pipeline/infer"
 	"gantry/pipeline/internal/graph"
@@ -63,7 +64,7 @@ func suitsStem(layer *layers.Layer) bool {
 }
 
 func (m *model) describe(source *graph.Model) error {
-	for i, value := range append(source.Inputs[:1:1], source.Outputs...) {
+	for i, value := range slices.Concat(source.Inputs, source.Outputs) {
 		if value.Type != tensor.FP32 {
 			return fmt.Errorf("tensor %q is %s; only FP32 inputs and outputs are supported", value.Name, value.Type)
 		}
@@ -90,7 +91,8 @@ func (m *model) pack(f format) error {
 			if err != nil {
 				return fmt.Errorf("node %q: %w", layer.Name, err)
 			}
-			m.packed = append(packed, make([]byte, roundUp(len(packed), weightAlignment)-len(packed))...)
+			m.packed = packed
+			m.packed = append(m.packed, make([]byte, roundUp(len(packed), weightAlignment)-len(packed))...)
 		}
 		layer.Weights, layer.Bias = nil, nil
 	}

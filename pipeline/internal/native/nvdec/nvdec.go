@@ -5,6 +5,7 @@ package nvdec
 import (
 	"errors"
 	"fmt"
+	"sync"
 
 	"gantry/pipeline/internal/native/cuda"
 	"gantry/pipeline/internal/native/nvidia"
@@ -15,7 +16,8 @@ var ErrUnsupported = errors.New("NVDEC cannot take it")
 
 // Library is NVDEC on one card.
 type Library struct {
-	device *cuda.Device
+	device   *cuda.Device
+	changing sync.Mutex
 
 	getCapabilities func(*capabilities) int32
 	createParser    func(parser *uintptr, parameters *parserParameters) int32

@@ -27,7 +27,7 @@ type session struct {
 }
 
 func (l *Library) newSession(codec Codec, width, height, surfaces int) (*session, error) {
-	defer l.device.AvoidCapture()()
+	defer l.changeSessions()()
 	if err := l.Supports(codec, width, height); err != nil {
 		return nil, err
 	}
@@ -43,6 +43,17 @@ func (l *Library) newSession(codec Codec, width, height, surfaces int) (*session
 	return s, nil
 }
 
+// changeSessions is for making or ending one, which takes some 50 ms that the driver does not overlap. Queueing here,
+// when a whole site connects at once, lets a graph capture in between any two.
+func (l *Library) changeSessions() (done func()) {
+	l.changing.Lock()
+	allowCapture := l.device.AvoidCapture()
+	return func() {
+		allowCapture()
+		l.changing.Unlock()
+	}
+}
+
 // tidy unmaps the released frames, ends a retired session with the last of them, and returns how many are left.
 func (s *session) tidy() int {
 	s.mu.Lock()
@@ -52,7 +63,7 @@ func (s *session) tidy() int {
 	}
 	s.mapped, s.released = s.mapped-len(s.released), s.released[:0]
 	if s.retired && s.mapped == 0 && s.handle != 0 {
-		defer s.lib.device.AvoidCapture()()
+		defer s.lib.changeSessions()()
 		s.lib.destroyDecoder(s.handle)
 		s.handle = 0
 	}

@@ -22,8 +22,7 @@ const (
 
 // videoFormat is CUVIDEOFORMAT.
 type videoFormat struct {
-	codec       Codec `c:"codec"`
-	_           [2]uint32
+	_           [3]uint32
 	progressive uint8     `c:"progressive_sequence"`
 	extraBits   [2]uint8  `c:"bit_depth_luma_minus8"`
 	surfaces    uint8     `c:"min_num_decode_surfaces"`
