@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"time"
 
 	"gantry/appliance/internal/doctor"
@@ -42,9 +41,6 @@ func (c *doctorCommand) Run(ctx context.Context) error {
 	options, err := doctorOptions(c.Timeout)
 	if err != nil {
 		return err
-	}
-	if cache, err := os.UserCacheDir(); err == nil {
-		options.CacheDir = filepath.Join(cache, "gantry", "engines")
 	}
 	if c.Model != "" {
 		if options.Model, err = hub.Resolve(ctx, c.Model, os.Stderr); err != nil {

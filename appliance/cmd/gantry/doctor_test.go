@@ -88,7 +88,7 @@ func TestDoctor(t *testing.T) {
 			t.Errorf("exit %d, %+v", exit, report)
 		}
 		for _, engine := range report.Engines {
-			if ran := engine.Model != nil && engine.Model.OK; ran != (engine.Name == "cpu") {
+			if ran := engine.Model != nil && engine.Model.OK && engine.Model.SelfTest == "none"; ran != (engine.Name == "cpu") {
 				t.Errorf("%+v with %+v", engine, engine.Model)
 			}
 		}

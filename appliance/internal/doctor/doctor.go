@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"time"
 
@@ -30,14 +31,14 @@ type Options struct {
 	// Program is how the user calls gantry, for the commands in the remedies.
 	Program string
 	// Model is a file to try on each engine, or empty.
-	Model    string
-	CacheDir string
+	Model string
 }
 
 // examination gathers the answers of the children.
 type examination struct {
 	Options
 	child func(ctx context.Context, q question, limit time.Duration) (findings, error)
+	cache string
 
 	host     host
 	cuda     cudaFacts
@@ -62,18 +63,22 @@ func newExamination(options Options) *examination {
 
 // Examine checks everything. It fails only if the model cannot be read, or ctx ends.
 func Examine(ctx context.Context, options Options) (Report, error) {
+	e := newExamination(options)
 	var repository string
 	if options.Model != "" {
-		var err error
-		if repository, err = os.MkdirTemp("", "gantry-doctor-"); err != nil {
+		scratch, err := os.MkdirTemp("", "gantry-doctor-")
+		if err != nil {
 			return Report{}, fmt.Errorf("%w; set TMPDIR to a folder with room for the model", err)
 		}
-		defer os.RemoveAll(repository)
+		defer os.RemoveAll(scratch)
+		// With a cache of its own, no self-test is taken as passed from an earlier day.
+		repository, e.cache = filepath.Join(scratch, "models"), filepath.Join(scratch, "cache")
 		if _, err := convert.Add(ctx, convert.Options{Source: options.Model, Repository: repository, Name: modelName}); err != nil {
 			return Report{}, err
 		}
 	}
-	return newExamination(options).run(ctx, repository), ctx.Err()
+	report := e.run(ctx, repository)
+	return report, ctx.Err()
 }
 
 func (e *examination) run(ctx context.Context, repository string) Report {
@@ -98,8 +103,11 @@ func Target(ctx context.Context, options Options) (runtimes.Target, error) {
 func (e *examination) findTarget(ctx context.Context) (runtimes.Target, error) {
 	e.examineGPU(ctx)
 	target := e.target()
-	if len(target.Cards) > 0 || !e.hasCard() {
+	if len(target.Cards) > 0 || !e.hasCard() && e.cudaErr == nil {
 		return target, ctx.Err()
+	}
+	if err := ctx.Err(); err != nil {
+		return target, err
 	}
 	fault := Fault{Problem: "The driver does not name the card.", Remedy: "Run `" + e.Program + " doctor`."}
 	if faults := e.driverFaults(); len(faults) > 0 {
@@ -129,7 +137,7 @@ func (e *examination) ask(ctx context.Context, q question, limit time.Duration) 
 func (e *examination) examineGPU(ctx context.Context) {
 	found, err := e.ask(ctx, question{Topic: topicCUDA}, e.Timeout)
 	if e.cuda, e.cudaErr = found.CUDA, err; err != nil {
-		unknown := Part{Status: statusOf(err)}
+		unknown := Part{Status: Status{Reason: "unknown: " + err.Error()}}
 		e.cuda = cudaFacts{Driver: unknown, CuDNN: unknown, NVRTC: unknown}
 	}
 	// Second, because the driver makes its device files on first use. A stuck driver can block its files in /proc too.
@@ -148,7 +156,7 @@ func (e *examination) examineDecoders(ctx context.Context, about topic, names ..
 }
 
 func (e *examination) examineEngine(ctx context.Context, name, repository string) {
-	q := question{Topic: topicEngine, Engine: engines.Config{Engine: name, CacheDir: e.CacheDir}}
+	q := question{Topic: topicEngine, Engine: engines.Config{Engine: name, CacheDir: e.cache}}
 	found, err := e.ask(ctx, q, e.Timeout)
 	engine := Engine{Name: name, Status: found.Engine}
 	if err != nil {

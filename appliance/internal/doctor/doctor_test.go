@@ -17,13 +17,14 @@ var working = Status{OK: true}
 
 // box is a machine as the children would find it.
 type box struct {
-	host     host
-	cuda     cudaFacts
-	loaded   []string
-	broken   map[string]string // the reason, by the name of an engine or a decoder
-	fails    map[topic]error
-	manifest string
-	asked    []question
+	host      host
+	cuda      cudaFacts
+	loaded    []string
+	broken    map[string]string // the reason, by the name of an engine or a decoder
+	fails     map[topic]error
+	manifest  string
+	selfTests map[string]string // by engine
+	asked     []question
 }
 
 // healthyBox has a GTX 1060 with all that it needs.
@@ -36,7 +37,7 @@ func healthyBox() *box {
 			NVRTC: Part{Status: working, Version: "12.9"}, CUDAMajor: 12,
 		},
 		loaded: []string{"/usr/lib/libcuda.so.580.65.06", "/opt/libcudnn_graph.so.9", "/opt/libcudnn.so.9", "/opt/libonnxruntime.so.1.25.1"},
-		broken: map[string]string{"tensorrt": "no provider"},
+		broken: map[string]string{engines.TensorRT: "no provider; `gantry runtime install` fetches it"},
 	}
 }
 
@@ -61,7 +62,7 @@ func (b *box) answer(_ context.Context, q question, _ time.Duration) (findings, 
 		f.Decoders = append(f.Decoders, Part{Name: name, Status: status(name)})
 	}
 	if q.Repository != "" {
-		f.Trial = &Trial{Status: status("model on " + q.Engine.Engine)}
+		f.Trial = &Trial{Status: status("model on " + q.Engine.Engine), SelfTest: b.selfTests[q.Engine.Engine]}
 	}
 	if err := b.fails[q.Topic]; err != nil {
 		return findings{}, err
@@ -126,6 +127,7 @@ func TestEachFaultHasItsWayOut(t *testing.T) {
 		{func(b *box) { b.fit("T4", "7.5"); b.cuda.Driver.Version, b.cuda.CUDAMajor = "12.2", 13 }, "serves only 12.2", install},
 		{func(b *box) { b.fit("B200", "10.0"); b.cuda.NVRTC.Version = "12.4" }, "NVRTC 12.8", install},
 		{func(b *box) { b.broken[nvdH264] = "libnvcuvid.so.1: cannot open" }, "video decoder", "libnvidia-decode-580"},
+		{func(b *box) { b.broken[engines.CUDA] = "no handle" }, "does not start: no handle", install},
 		{func(b *box) { b.broken[avcH264] = "none was found" }, "on the CPU", "apt install ffmpeg"},
 		{func(b *box) { b.driverless(""); b.host = host{}; b.broken[engines.CPU] = "absent" }, "ONNX Runtime", "install --for cpu"},
 		{func(b *box) { b.manifest = `{"format":1,"unfinished":true}` }, "cut short", install},
@@ -169,9 +171,21 @@ func TestWithAModelAnEngineMustTakeIt(t *testing.T) {
 	if mentions(t, text(t, r), "cuda ok with the model no lacks Einsum"); !r.CanRun() {
 		t.Error("the cpu engine takes it")
 	}
+	b.selfTests = map[string]string{engines.CUDA: selfTestFailed}
+	mentions(t, text(t, b.examination(t).run(t.Context(), "models")), "self-test: failed", "Faults The cuda engine fails its self-test")
 	b.broken["model on cpu"] = "lacks it too"
 	if b.examination(t).run(t.Context(), "models").CanRun() {
 		t.Error("no engine takes it")
+	}
+}
+
+func TestTensorRTIsOfferedOnlyWhereItRuns(t *testing.T) {
+	b := healthyBox()
+	mentions(t, text(t, b.examination(t).run(t.Context(), "")), "no provider; TensorRT-RTX runs on compute 8.6")
+	b.fit("RTX 3060", "8.6")
+	r := b.examination(t).run(t.Context(), "")
+	if mentions(t, text(t, r), "runtime install --tensorrt` adds it"); len(r.Faults) != 0 {
+		t.Errorf("faults: %v", r.Faults)
 	}
 }
 
@@ -180,6 +194,7 @@ func TestTheTargetOfAnInstall(t *testing.T) {
 		"GTX 1060 (compute 6.1) 13000 <nil>":     func(*box) {},
 		"GTX 1060 6GB (compute 6.1) 13000 <nil>": func(b *box) { b.fails = map[topic]error{topicCUDA: errors.New("SIGBUS")} },
 		"the CPU 0 <nil>":                        func(b *box) { b.driverless(""); b.host = host{} },
+		"does not name the card":                 func(b *box) { b.host, b.fails = host{}, map[topic]error{topicCUDA: errors.New("SIGBUS")} },
 		"nouveau":                                func(b *box) { b.driverless("nouveau") },
 		"name the card, as in --for":             func(b *box) { b.fails = map[topic]error{topicCUDA: errHung, topicHost: errHung} },
 	} {

@@ -69,50 +69,65 @@ func (e *examination) wantsLibraries() bool {
 	return !e.driverTooOld() && slices.ContainsFunc(e.target().Cards, func(c runtimes.Card) bool { return c.Compute >= runtimes.Pascal })
 }
 
-// missingFaults are libraries that are not there, or do not load.
-func (e *examination) missingFaults() (faults []Fault) {
+// missingFaults are of the libraries that an install brings.
+func (e *examination) missingFaults() []Fault {
 	var lacking []string
 	if !e.engine(engines.CPU).OK {
 		lacking = append(lacking, runtimes.ONNXRuntime)
 	}
-	for _, decoder := range e.decoders {
-		switch reached := len(e.cuda.Cards) > 0 && e.cuda.Cards[0].OK && e.hung == nil && e.wantsLibraries(); {
-		case decoder.OK:
-		case decoder.Name == avcH264:
-			faults = append(faults, Fault{"Video cannot be decoded on the CPU.", "Run `sudo apt install ffmpeg`."})
-		case decoder.Name == nvdH264 && reached && strings.Contains(decoder.Reason, "libnvcuvid"):
-			faults = append(faults, Fault{
-				"The driver's video decoder is not installed, so video is decoded on the CPU.",
-				fmt.Sprintf("Ubuntu: `sudo apt install libnvidia-decode-%s`. Debian: `sudo apt install libnvcuvid1`. "+
-					"A container needs `video` in NVIDIA_DRIVER_CAPABILITIES.", e.driverBranch()),
-			})
-		case decoder.Name == nvJPEG && reached && strings.Contains(decoder.Reason, "libnvjpeg"):
-			lacking = append(lacking, runtimes.NVJPEG)
-		}
+	if e.gpuDecoderLacks(nvJPEG, "libnvjpeg") {
+		lacking = append(lacking, runtimes.NVJPEG)
 	}
 	for _, part := range []Part{{Name: runtimes.CUDNN, Status: e.cuda.CuDNN.Status}, {Name: runtimes.NVRTC, Status: e.cuda.NVRTC.Status}} {
 		if !part.OK && e.cudaErr == nil && e.wantsLibraries() {
 			lacking = append(lacking, part.Name)
 		}
 	}
-	if len(lacking) > 0 {
-		faults = append(faults, Fault{"Libraries are missing or do not load: " + strings.Join(lacking, ", ") + ".", e.installAdvice(false)})
+	if len(lacking) == 0 {
+		return nil
 	}
-	_, installed := e.manifest.Library(runtimes.TensorRT)
-	if engine := e.engine("tensorrt"); engine.Name != "" && !engine.OK && !installed && e.hung == nil && e.target().CheckTensorRT() == nil {
-		faults = append(faults, Fault{"This card could also use the tensorrt engine, which is optional.", e.installAdvice(true)})
+	return []Fault{{"Libraries are missing or do not load: " + strings.Join(lacking, ", ") + ".", e.installAdvice(false)}}
+}
+
+// gpuDecoderLacks tells a missing library from a card that has no such decoder.
+func (e *examination) gpuDecoderLacks(name, library string) bool {
+	return e.wantsLibraries() && slices.ContainsFunc(e.decoders, func(d Part) bool { return d.Name == name && strings.Contains(d.Reason, library) })
+}
+
+// videoFaults are of the libraries that the distribution brings.
+func (e *examination) videoFaults() (faults []Fault) {
+	if slices.ContainsFunc(e.decoders, func(d Part) bool { return d.Name == avcH264 && !d.OK }) {
+		faults = append(faults, Fault{"Video cannot be decoded on the CPU.", "Run `sudo apt install ffmpeg`."})
+	}
+	if e.gpuDecoderLacks(nvdH264, "libnvcuvid") {
+		faults = append(faults, Fault{
+			"The driver's video decoder is not installed, so video is decoded on the CPU.",
+			fmt.Sprintf("Ubuntu: `sudo apt install libnvidia-decode-%s`. Debian: `sudo apt install libnvcuvid1`. "+
+				"A container needs `video` in NVIDIA_DRIVER_CAPABILITIES.", e.driverBranch()),
+		})
+	}
+	return faults
+}
+
+// engineFaults are failures of the GPU engines that nothing else explains.
+func (e *examination) engineFaults() (faults []Fault) {
+	_, plugin := e.manifest.Library(runtimes.TensorRT)
+	for _, engine := range e.engines {
+		expected := engine.Name == engines.CUDA && e.wantsLibraries() || engine.Name == engines.TensorRT && plugin
+		remedy := e.installAdvice(engine.Name == engines.TensorRT && e.target().CheckTensorRT() == nil) +
+			"\nIf that does not help, look for Xid errors in `sudo dmesg`. Meanwhile the engine auto uses another."
+		if expected && !engine.OK {
+			faults = append(faults, Fault{fmt.Sprintf("The %s engine does not start: %s.", engine.Name, engine.Reason), remedy})
+		} else if engine.Model != nil && engine.Model.SelfTest == selfTestFailed {
+			faults = append(faults, Fault{fmt.Sprintf("The %s engine fails its self-test with this model.", engine.Name), remedy})
+		}
 	}
 	return faults
 }
 
 // installAdvice has commands that can be pasted as they are.
 func (e *examination) installAdvice(tensorRT bool) string {
-	command, target := quote(e.Program)+" runtime install", e.target()
-	if !writable(e.dir) {
-		if command = "sudo " + command; os.Getenv(librarypath.Variable) != "" { // sudo drops the variable
-			command += " --dir " + quote(e.dir)
-		}
-	}
+	command, target := e.installCommand(), e.target()
 	switch {
 	case e.wantsLibraries():
 	case e.manifest.Unfinished || len(e.damage) > 0 || e.cudaErr != nil:
@@ -125,6 +140,17 @@ func (e *examination) installAdvice(tensorRT bool) string {
 	}
 	return fmt.Sprintf("Run `%s`.\nWithout internet here, run `%s` on another machine, and add `--from FOLDER`.",
 		command, target.DownloadCommand(tensorRT))
+}
+
+func (e *examination) installCommand() string {
+	command := quote(e.Program) + " runtime install"
+	switch {
+	case writable(e.dir):
+		return command
+	case os.Getenv(librarypath.Variable) != "": // which sudo drops
+		return "sudo " + command + " --dir " + quote(e.dir)
+	}
+	return "sudo " + command
 }
 
 // writable reports whether this user could fill the folder, making it if need be.

@@ -6,17 +6,15 @@ import (
 	"fmt"
 	"image"
 	"image/jpeg"
-	"log/slog"
 	"os"
 	"slices"
 	"strings"
 
 	"gantry/appliance/internal/engines"
+	"gantry/appliance/internal/runtimes"
 	"gantry/capture"
-	"gantry/pipeline"
 	"gantry/pipeline/backend/cuda"
 	"gantry/pipeline/decode"
-	"gantry/pipeline/infer/repository"
 	"gantry/pipeline/tensor"
 	"gantry/pipeline/vision"
 )
@@ -95,7 +93,7 @@ func inspectCUDA() cudaFacts {
 	for ordinal, c := range report.Cards {
 		card := Card{Name: fmt.Sprint("GPU ", ordinal), Status: statusOf(c.Err), FreeMiB: c.FreeBytes >> 20, TotalMiB: c.TotalBytes >> 20}
 		if c.Compute != 0 {
-			card.Name, card.Compute = c.Name, fmt.Sprintf("%d.%d", c.Compute/10, c.Compute%10)
+			card.Name, card.Compute = c.Name, runtimes.FormatCompute(c.Compute)
 		}
 		facts.Cards = append(facts.Cards, card)
 	}
@@ -162,40 +160,4 @@ func failing(err error, names ...string) (parts []Part) {
 		parts = append(parts, Part{Name: name, Status: statusOf(err)})
 	}
 	return parts
-}
-
-func tryEngine(ctx context.Context, q question) (Status, *Trial) {
-	log := slog.New(slog.DiscardHandler)
-	set, err := engines.Open(ctx, q.Engine, log)
-	if err != nil {
-		return statusOf(err), nil
-	}
-	defer set.Close()
-	if q.Repository == "" {
-		return statusOf(nil), nil
-	}
-	trial := &Trial{}
-	trial.Status = statusOf(tryModel(ctx, set, q.Repository, trial, log))
-	return statusOf(nil), trial
-}
-
-// tryModel loads the model as the appliance would, and sends one picture through it.
-func tryModel(ctx context.Context, set *engines.Set, dir string, trial *Trial, log *slog.Logger) error {
-	repo, err := repository.Open(ctx, dir, set.Backends(), log)
-	if err != nil {
-		return err
-	}
-	defer repo.Close()
-	detector, err := pipeline.NewDetector(ctx, repo, modelName)
-	if err != nil {
-		return err
-	}
-	trial.Precision = detector.Precision()
-	picture, err := samplePicture(set.Pool())
-	if err != nil {
-		return err
-	}
-	defer picture.Release()
-	_, err = detector.Detect(ctx, picture, pipeline.Thresholds{})
-	return err
 }

@@ -39,10 +39,34 @@ func (e *examination) report() Report {
 		if engine.Name == engines.CUDA && engine.OK && len(misfits) > 0 && (engine.Model == nil || !engine.Model.OK) {
 			engine.Status = Status{Reason: misfits[0].Problem}
 		}
+		if engine.Name == engines.TensorRT && !engine.OK {
+			engine.Reason = e.explainTensorRT(engine.Reason)
+		}
 		r.Engines = append(r.Engines, engine)
 	}
 	r.Faults = append(r.Faults, slices.Concat(e.driverFaults(), e.folderFaults(), misfits, e.missingFaults())...)
+	if len(r.Faults) == 0 {
+		r.Faults = append(r.Faults, e.engineFaults()...)
+	}
+	r.Faults = append(r.Faults, e.videoFaults()...)
 	return r
+}
+
+// explainTensorRT says how to get an engine that is optional, so that its absence is no fault.
+func (e *examination) explainTensorRT(reason string) string {
+	found, _, lacking := strings.Cut(reason, "; `gantry runtime install`")
+	target := e.target()
+	if !lacking || len(target.Cards) == 0 {
+		return reason
+	}
+	switch err := target.CheckTensorRT(); {
+	case err == nil:
+		return found + "; `" + e.installCommand() + " --tensorrt` adds it"
+	case strings.Contains(found, "compute capability"): // it has said as much itself
+		return found
+	default:
+		return found + "; " + err.Error()
+	}
 }
 
 // onGPU spares a machine without a card the loader's account of each missing library.

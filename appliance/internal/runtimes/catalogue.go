@@ -84,7 +84,8 @@ const (
 func nvidiaWheel(title, file string, size int64, hash string, licenceSize int64, members ...member) wheel {
 	w := wheel{title: title, file: file, size: size, hash: hash}
 	licence := w.project() + "-" + w.version() + ".dist-info/licenses/License.txt"
-	w.members = append(members, member{path: licence, name: title + "-LICENSE.txt", size: licenceSize})
+	members = append(members, member{path: licence, name: title + "-LICENSE.txt", size: licenceSize})
+	w.members = members
 	return w
 }
 

@@ -91,10 +91,8 @@ func (w *workplace) leave() {
 // checkRoom refuses early what would fail after a long download.
 func (w *workplace) checkRoom(needed int64) error {
 	var disk unix.Statfs_t
-	if unix.Statfs(w.dir, &disk) != nil || disk.Blocks == 0 {
-		return nil // a disk that does not tell its size
-	}
-	if free := int64(disk.Bavail) * disk.Bsize; free < needed {
+	told := unix.Statfs(w.dir, &disk) == nil && disk.Blocks > 0 // some network disks keep their size to themselves
+	if free := int64(disk.Bavail) * disk.Bsize; told && free < needed {
 		return fmt.Errorf("%s needs %s free and has %s: %w", w.dir, formatSize(needed), formatSize(free), unix.ENOSPC)
 	}
 	return nil
