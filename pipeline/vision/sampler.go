@@ -2,25 +2,25 @@ package vision
 
 import (
 	"image"
-	"math"
+	"slices"
+
+	"gantry/pipeline/internal/native/resample"
 )
 
-// weightBits is the precision of a bilinear weight. Integer sums need one conversion to float, not four.
-const weightBits = 16
+// Rows are blended whole if that takes at most this many bytes for each pixel made.
+const denseBytes = 12
 
 // Sampler reads a picture as upright RGB of any size. It interpolates each plane bilinearly where it lies,
-// with no antialiasing, as OpenCV's resize does.
+// with no antialiasing, as OpenCV's resize does. It is for one goroutine at a time.
 type Sampler struct {
 	pixels []byte
 	matrix [3][4]float32
 	planes [3]struct {
-		offset       int
-		across, down []tap
+		offset, span int
+		across, down resample.Taps
+		scratch      []float32
 	}
 }
-
-// tap is the two samples either side of a position on one axis, as byte offsets, and the share of the second.
-type tap struct{ first, second, weight int32 }
 
 // axis is one stored direction of a plane.
 type axis struct {
@@ -43,7 +43,11 @@ func (p *Picture) Sampler(width, height int) *Sampler {
 		if p.transposed() {
 			across, down = down, across
 		}
-		s.planes[i].offset, s.planes[i].across, s.planes[i].down = plane.Offset, across.taps(width), down.taps(height)
+		to := &s.planes[i]
+		to.offset, to.across, to.down = plane.Offset, across.taps(width), down.taps(height)
+		if to.span = int(slices.Max(to.across.Second)) + 1; to.span <= denseBytes*width {
+			to.scratch = make([]float32, to.span)
+		}
 	}
 	return s
 }
@@ -58,22 +62,19 @@ func (l Layout) Upright() (width, height int) {
 
 func (l Layout) transposed() bool { return l.Orientation >= 5 }
 
-func (a axis) taps(count int) []tap {
-	taps := make([]tap, count)
+func (a axis) taps(count int) resample.Taps {
+	taps := resample.Taps{First: make([]int32, count), Second: make([]int32, count), Weight: make([]float32, count)}
 	last := (a.pixels - 1) / a.perSample
 	scale := float64(a.pixels) / float64(count*a.perSample)
-	for i := range taps {
+	for i := range count {
 		centre := float64(i) + 0.5
 		if a.reversed {
 			centre = float64(count) - centre
 		}
 		position := min(max(centre*scale-0.5, 0), float64(last))
 		first := int(position)
-		taps[i] = tap{
-			first:  int32(first * a.stride),
-			second: int32(min(first+1, last) * a.stride),
-			weight: int32(math.Round((position - float64(first)) * (1 << weightBits))),
-		}
+		taps.First[i], taps.Second[i] = int32(first*a.stride), int32(min(first+1, last)*a.stride)
+		taps.Weight[i] = float32(position - float64(first))
 	}
 	return taps
 }
@@ -82,45 +83,10 @@ func (a axis) taps(count int) []tap {
 func (s *Sampler) Row(y int, red, green, blue []float32) {
 	for i, row := range [3][]float32{red, green, blue} {
 		plane := &s.planes[i]
-		down, pixels := plane.down[y], s.pixels[plane.offset:]
-		if down.weight == 0 {
-			interpolateRow(row, pixels[down.first:], plane.across)
-		} else {
-			interpolateRows(row, pixels[down.first:], pixels[down.second:], int64(down.weight), plane.across)
-		}
+		pixels, down := s.pixels[plane.offset:], plane.down
+		resample.Row(row, pixels[down.First[y]:], pixels[down.Second[y]:], down.Weight[y], plane.across, plane.span, plane.scratch)
 	}
-	m := &s.matrix
-	green, blue = green[:len(red)], blue[:len(red)]
-	for x, a := range red {
-		b, c := green[x], blue[x]
-		red[x] = clampUnit(m[0][0]*a + m[0][1]*b + m[0][2]*c + m[0][3])
-		green[x] = clampUnit(m[1][0]*a + m[1][1]*b + m[1][2]*c + m[1][3])
-		blue[x] = clampUnit(m[2][0]*a + m[2][1]*b + m[2][2]*c + m[2][3])
-	}
-}
-
-func interpolateRow(out []float32, row []byte, taps []tap) {
-	out = out[:len(taps)]
-	for x, t := range taps {
-		out[x] = float32(mix(int64(row[t.first]), int64(row[t.second]), int64(t.weight))) * (1.0 / (1 << weightBits))
-	}
-}
-
-func interpolateRows(out []float32, upper, lower []byte, weight int64, taps []tap) {
-	out = out[:len(taps)]
-	for x, t := range taps {
-		above := mix(int64(upper[t.first]), int64(upper[t.second]), int64(t.weight))
-		below := mix(int64(lower[t.first]), int64(lower[t.second]), int64(t.weight))
-		out[x] = float32(mix(above, below, weight)) * (1.0 / (1 << (2 * weightBits)))
-	}
-}
-
-func mix(first, second, weight int64) int64 { return first<<weightBits + (second-first)*weight }
-
-// clampUnit compares the bits, which are ordered as the numbers are. That needs no branch, and no handling of NaN.
-func clampUnit(v float32) float32 {
-	const one = 0x3f800000
-	return math.Float32frombits(uint32(min(max(int32(math.Float32bits(v)), 0), one)))
+	resample.Mix(red, green, blue, &s.matrix)
 }
 
 // RGBA copies the picture, upright and at its source size, so that boxes can be drawn on it as they are.

@@ -95,8 +95,6 @@ func TestNothingAllocatesPerAnchor(t *testing.T) {
 	small, large := measure(smallSide), measure(largeSide)
 	// Letterbox has a table of samples along each side, which grows with the side and not with the area.
 	same(t, "letterbox", allocated{small[0].count, small[0].bytes * largeSide / smallSide}, large[0])
-	// The binding of ONNX Runtime copies the network's output to the heap, in one piece of whole pages.
-	const outputBytes, page = (4 + 3) * 8400 * 4, 8192
-	same(t, "the network", allocated{small[1].count, outputBytes + page}, large[1])
+	same(t, "the network", small[1], large[1])
 	same(t, "NMS", small[2], large[2])
 }

@@ -25,6 +25,7 @@ type executor struct {
 }
 
 func newExecutor(session *ort.Session, pool *tensor.Pool, batched bool, threads int) *executor {
+	session.Pool = pool
 	e := &executor{session: session}
 	e.description = infer.Description{
 		Instances: 1 + threads/threadsPerInstance, UsefulBatchSize: usefulItems, Engine: "cpu", Precision: "fp32",

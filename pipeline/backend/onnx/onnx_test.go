@@ -120,6 +120,24 @@ func TestEveryNumericTypeAndShapeComesBackUnchanged(t *testing.T) {
 	}
 }
 
+func TestOutputWhoseShapeDependsOnTheData(t *testing.T) {
+	x, y := graph.Value{Type: tensor.Uint8, Shape: []int64{3}}, graph.Value{Type: tensor.Int64, Shape: []int64{1, -1}}
+	executor := load(t, oneOperator(t, x, y, func(b *graph.Builder) string { return b.Op("NonZero", nil, "x") }), 0)
+	for _, c := range []struct {
+		data []byte
+		want []int64
+	}{{[]byte{1, 0, 1}, []int64{0, 2}}, {[]byte{0, 1, 1}, []int64{1, 2}}, {[]byte{0, 1, 0}, []int64{1}}, {[]byte{1, 1, 1}, []int64{0, 1, 2}}} {
+		result := executor.Execute([]*infer.Request{request(t, tensor.Uint8, c.data, 3)})[0]
+		if result.Err != nil {
+			t.Fatal(result.Err)
+		}
+		if got := tensor.Values[int64](result.Outputs["y"]); !slices.Equal(got, c.want) {
+			t.Errorf("%v gave %v", c.data, got)
+		}
+		result.Outputs.Release()
+	}
+}
+
 func TestBatches(t *testing.T) {
 	indices, floats := graph.Value{Type: tensor.Uint8, Shape: []int64{-1}}, graph.Value{Type: tensor.FP32, Shape: []int64{-1}}
 	lookUp := func(b *graph.Builder) string {

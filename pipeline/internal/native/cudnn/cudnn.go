@@ -40,9 +40,10 @@ type Library struct {
 
 // Open loads cuDNN.
 func Open() (*Library, error) {
-	lib, err := nvidia.Open("libcudnn.so.9", "libcublasLt.so.1?")
+	// Loading its parts by path, in this order, keeps it from picking up those of another cuDNN on the system.
+	lib, err := nvidia.Open("libcudnn.so.9", "libcublasLt.so.1?", "libcudnn_graph.so.9", "libcudnn_ops.so.9", "libcudnn_*.so.9")
 	if err != nil {
-		return nil, fmt.Errorf("%w; install cuDNN 9", err)
+		return nil, fmt.Errorf("%w; `gantry runtime install` fetches cuDNN 9", err)
 	}
 	l := &Library{}
 	var version, runtimeVersion func() uint64

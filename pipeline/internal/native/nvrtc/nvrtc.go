@@ -29,7 +29,7 @@ type Compiler struct {
 func Open(cudaMajor int) (*Compiler, error) {
 	lib, err := nvidia.Open(fmt.Sprintf("libnvrtc.so.%d", cudaMajor), fmt.Sprintf("libnvrtc-builtins.so.%d.*", cudaMajor))
 	if err != nil {
-		return nil, fmt.Errorf("%w; install NVRTC for CUDA %d", err, cudaMajor)
+		return nil, fmt.Errorf("%w; `gantry runtime install` fetches NVRTC for CUDA %d", err, cudaMajor)
 	}
 	c := &Compiler{}
 	err = lib.Bind(map[string]any{

@@ -48,7 +48,7 @@ func Open(dirs []string) (version string, err error) {
 	if len(refusals) > 0 {
 		cause = strings.Join(refusals, "; ")
 	}
-	return "", fmt.Errorf("no usable ONNX Runtime: %s; run `make build` in the source tree, or set %s to a folder "+
+	return "", fmt.Errorf("no usable ONNX Runtime: %s; run `gantry runtime install`, or `make build` in the source tree, or set %s to a folder "+
 		"that holds %s of version 1.%d or newer", cause, library.PathVariable, libraryName, oldestMinor)
 }
 

@@ -22,11 +22,14 @@ type Info struct {
 // Session is a loaded model. Run may be called from several goroutines, which share its threads.
 type Session struct {
 	Inputs, Outputs []Info
+	// Pool, if set before the first Run, holds the outputs whose shapes are known from earlier runs.
+	Pool *tensor.Pool
 
 	session *onnxruntime.DynamicAdvancedSession
 	types   map[tensor.DataType]elementType
 	// sealed is for a graph that cannot be given the Cast that widens a 16-bit output.
 	sealed bool
+	shapes shapeMemory
 }
 
 // NewSession loads a model that will compute on the given number of threads. Open must have succeeded.
@@ -117,6 +120,23 @@ func names(infos []Info) []string {
 
 // Run reads the inputs where they lie. Both lists are in the order of the Session's, and the caller owns the outputs.
 func (s *Session) Run(inputs []*tensor.Tensor) ([]*tensor.Tensor, error) {
+	key := shapesOf(inputs)
+	pooled := s.pooledOutputs(key)
+	if pooled != nil {
+		if _, err := s.run(inputs, pooled); err == nil {
+			return pooled, nil
+		}
+		release(pooled)
+	}
+	outputs, err := s.run(inputs, nil)
+	if err == nil {
+		s.shapes.note(key, outputs, pooled != nil)
+	}
+	return outputs, err
+}
+
+// run writes into the given outputs, or returns new ones if that is nil.
+func (s *Session) run(inputs, into []*tensor.Tensor) ([]*tensor.Tensor, error) {
 	values := make([]onnxruntime.Value, len(inputs)+len(s.Outputs))
 	defer func() {
 		for _, value := range values {
@@ -134,7 +154,13 @@ func (s *Session) Run(inputs []*tensor.Tensor) ([]*tensor.Tensor, error) {
 		in[i] = value
 	}
 	for i, output := range s.Outputs {
-		value, err := s.allocate(output, inputs)
+		var value onnxruntime.Value
+		var err error
+		if into != nil {
+			value, err = s.types[output.Type].view(into[i])
+		} else {
+			value, err = s.allocate(output, inputs)
+		}
 		if err != nil {
 			return nil, fmt.Errorf("output %s: %w", output.Name, err)
 		}
@@ -142,6 +168,9 @@ func (s *Session) Run(inputs []*tensor.Tensor) ([]*tensor.Tensor, error) {
 	}
 	if err := s.session.Run(in, out); err != nil {
 		return nil, innermost(err)
+	}
+	if into != nil {
+		return into, nil
 	}
 	return s.adopt(out)
 }
@@ -173,7 +202,7 @@ func (s *Session) outputType(output Info) elementType {
 	return s.types[output.Type]
 }
 
-// adopt wraps the Go memory that the binding has copied the outputs to. None of it is pooled.
+// adopt wraps the Go memory that the binding has copied the outputs to.
 func (s *Session) adopt(values []onnxruntime.Value) ([]*tensor.Tensor, error) {
 	outputs := make([]*tensor.Tensor, len(values))
 	for i, info := range s.Outputs {
