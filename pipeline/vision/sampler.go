@@ -36,7 +36,7 @@ func (p *Picture) Sampler(width, height int) *Sampler {
 			s.matrix[row][column] /= 255
 		}
 	}
-	o := p.Orientation
+	o, scratch := p.Orientation, make([]float32, denseBytes*width)
 	for i, plane := range p.Planes {
 		across := axis{p.Width, plane.SubX, plane.Step, o == 2 || o == 3 || o == 7 || o == 8}
 		down := axis{p.Height, plane.SubY, plane.Pitch, o == 3 || o == 4 || o == 6 || o == 7}
@@ -46,7 +46,7 @@ func (p *Picture) Sampler(width, height int) *Sampler {
 		to := &s.planes[i]
 		to.offset, to.across, to.down = plane.Offset, across.taps(width), down.taps(height)
 		if to.span = int(slices.Max(to.across.Second)) + 1; to.span <= denseBytes*width {
-			to.scratch = make([]float32, to.span)
+			to.scratch = scratch
 		}
 	}
 	return s
