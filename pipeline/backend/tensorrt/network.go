@@ -165,7 +165,7 @@ func (n *network) planDetector(trunk *graph.Model, head *graph.Head, maxBatchSiz
 
 	p := n.batched(sizes, maxBatchSize, directPictures)
 	b := extendTrunk(half, p, tensor.FP32)
-	b.Output(graph.Value{Name: n.outputs[0].Name, Type: tensor.FP32, Shape: []int64{-1, int64(4 + head.Classes), -1}}, b.Head(head))
+	b.Output(graph.Value{Name: n.outputs[0].Name, Type: tensor.FP32, Shape: []int64{-1, int64(4 + head.Classes), -1}}, b.HeadWithoutMatMul(head))
 	if n.direct, err = newBlueprint("direct calls", b.Model(), p); err != nil || sizes.most[1] != 3 || sizes.most[0] != 1 {
 		return err
 	}

@@ -7,9 +7,17 @@ import (
 )
 
 // Head appends the decoding of a YOLOv8 head, for any batch and picture size, and returns [batch, 4+Classes, anchors].
-func (b *Builder) Head(head *Head) string {
+func (b *Builder) Head(head *Head) string { return b.predictions(head, b.offsetsByProducts) }
+
+// HeadWithoutMatMul is Head for TensorRT-RTX, which has no FP32 matrix product on Turing.
+func (b *Builder) HeadWithoutMatMul(head *Head) string { return b.predictions(head, b.offsetsBySums) }
+
+// offsetsFunc returns [batch, 4, cells]: how far each box's centre is from its cell's, then its width and height, in pixels.
+type offsetsFunc func(level Level, bins int64) string
+
+func (b *Builder) predictions(head *Head, offsets offsetsFunc) string {
 	defer func(scope string) { b.Scope = scope }(b.Scope)
-	boxes, logits := b.headRows(head)
+	boxes, logits := b.headRows(head, offsets)
 	return b.Op("Concat", Attributes{"axis": 1}, boxes, b.Op("Sigmoid", nil, logits))
 }
 
@@ -23,7 +31,7 @@ const CandidateRows = 6
 // which picking the best could hide.
 func (b *Builder) Candidates(head *Head, count int64) (best, sums string) {
 	defer func(scope string) { b.Scope = scope }(b.Scope)
-	boxes, logits := b.headRows(head)
+	boxes, logits := b.headRows(head, b.offsetsBySums)
 	b.Scope = "candidates"
 	rows := Attributes{"axis": 1}
 	scores := b.Op("Sigmoid", nil, b.Op("ReduceMax", Attributes{"axes": []int{1}}, logits))
@@ -37,26 +45,39 @@ func (b *Builder) Candidates(head *Head, count int64) (best, sums string) {
 }
 
 // headRows returns [batch, 4, anchors] and [batch, Classes, anchors].
-func (b *Builder) headRows(head *Head) (boxes, logits string) {
+func (b *Builder) headRows(head *Head, offsets offsetsFunc) (boxes, logits string) {
 	var allBoxes, allLogits []string
 	for i, level := range head.Levels {
 		b.Scope = fmt.Sprintf("head.%d", i)
-		allBoxes = append(allBoxes, b.levelBoxes(level, int64(head.Bins)))
+		allBoxes = append(allBoxes, b.Op("Add", nil, offsets(level, int64(head.Bins)), b.cellCentres(level)))
 		allLogits = append(allLogits, b.Op("Reshape", nil, level.Class, b.Ints(0, int64(head.Classes), -1)))
 	}
 	b.Scope = "head"
 	return b.Op("Concat", Attributes{"axis": 2}, allBoxes...), b.Op("Concat", Attributes{"axis": 2}, allLogits...)
 }
 
-// levelBoxes returns [batch, 4, cells]: centre x and y, width and height, in input pixels.
-func (b *Builder) levelBoxes(level Level, bins int64) string {
+// binSteps returns [bins, 1]: 0, 1, 2 and so on.
+func (b *Builder) binSteps(bins int64) string {
 	steps := make([]float32, bins)
 	for i := range steps {
 		steps[i] = float32(i)
 	}
+	return b.Floats([]int64{bins, 1}, steps)
+}
+
+func (b *Builder) offsetsBySums(level Level, bins int64) string {
+	shares := b.Op("Softmax", Attributes{"axis": 2}, b.Op("Reshape", nil, level.Box, b.Ints(0, 4, bins, -1)))
+	distances := b.Op("ReduceSum", Attributes{"keepdims": 0}, b.Op("Mul", nil, shares, b.binSteps(bins)), b.Ints(2))
+	sides := b.OpN("Split", 2, Attributes{"axis": 1}, distances, b.Ints(2, 2)) // left and top, right and bottom
+	s := float32(level.Stride)
+	cells := b.Op("Concat", Attributes{"axis": 1}, b.Op("Sub", nil, sides[1], sides[0]), b.Op("Add", nil, sides[0], sides[1]))
+	return b.Op("Mul", nil, cells, b.Floats([]int64{4, 1}, []float32{s / 2, s / 2, s, s}))
+}
+
+func (b *Builder) offsetsByProducts(level Level, bins int64) string {
 	// Softmax is quickest along the last axis.
 	sides := b.Op("Transpose", Attributes{"perm": []int{0, 1, 3, 2}}, b.Op("Reshape", nil, level.Box, b.Ints(0, 4, bins, -1)))
-	means := b.Op("MatMul", nil, b.Op("Softmax", Attributes{"axis": 3}, sides), b.Floats([]int64{bins, 1}, steps))
+	means := b.Op("MatMul", nil, b.Op("Softmax", Attributes{"axis": 3}, sides), b.binSteps(bins))
 	distances := b.Op("Reshape", nil, means, b.Ints(0, 4, -1))
 
 	s := float32(level.Stride)
@@ -66,7 +87,7 @@ func (b *Builder) levelBoxes(level Level, bins int64) string {
 		s, 0, s, 0,
 		0, s, 0, s,
 	})
-	return b.Op("Add", nil, b.Op("MatMul", nil, fromLeftTopRightBottom, distances), b.cellCentres(level))
+	return b.Op("MatMul", nil, fromLeftTopRightBottom, distances)
 }
 
 // cellCentres returns [4, cells]: x, y, 0, 0.
