@@ -38,3 +38,4 @@ clean:
 	rm -rf bin dist
 
 -include gpu.mk
+-include tensorrt.mk

@@ -57,7 +57,7 @@ func Open(options Options) (*Backend, error) {
 	}
 	switch {
 	case len(loaded) == 0:
-		return nil, fmt.Errorf("%s; `gantry runtime install` fetches what fits this card", strings.Join(reasons, "; "))
+		return nil, fmt.Errorf("%s; `gantry runtime install --tensorrt` fetches TensorRT-RTX for a card that can use it", strings.Join(reasons, "; "))
 	case noCard != nil:
 		return nil, noCard
 	}
@@ -73,26 +73,6 @@ func newBackend(options Options, providers []*provider, cards cards, first card)
 			return ort.NewProviderSession(model, inputs, outputs, provider)
 		},
 	}
-}
-
-// Provider is one way to reach TensorRT.
-type Provider struct {
-	Name string
-	// Path is its library, and empty if that is not installed.
-	Path string
-	// Version is TensorRT's, if it loaded. Otherwise Err says why not.
-	Version string
-	Err     error
-}
-
-// Inspect loads every provider as Open would, and reports on each.
-func Inspect() []Provider {
-	first, _ := driver{}.open(0) // without a card, each provider fails in its own words
-	var reports []Provider
-	for _, p := range findProviders(library.Dirs(), first) {
-		reports = append(reports, Provider{Name: p.name, Path: p.path, Version: p.version, Err: p.err})
-	}
-	return reports
 }
 
 // Load builds the model's engines, or takes them from the cache. A build can take minutes, and goes on in the
