@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"gantry/capture"
 	"gantry/capture/file"
@@ -134,6 +135,11 @@ func checkStoredClips(t *testing.T, gpu *GPU) {
 	}
 	if got := play(t, changing, VideoOptions{GPU: gpu, Recorded: true}, 2); !slices.Equal(got.sums, slices.Concat(small.sums, large.sums, small.sums)) {
 		t.Errorf("a change of size: %d frames, errors %v", len(got.sums), got.errs)
+	}
+	setBack := slices.Clone(small.packets)
+	setBack[0].PTS += time.Hour
+	if got := play(t, setBack, VideoOptions{GPU: gpu}, 2); !slices.Equal(got.sums, small.sums) {
+		t.Errorf("a clock set back: frames %v, errors %v", small.places(got.sums), got.errs)
 	}
 	cut := slices.Clone(small.packets)
 	cut[4].Data = cut[4].Data[:len(cut[4].Data)/2]

@@ -17,6 +17,9 @@ const (
 	longAgo              = time.Duration(math.MinInt64)
 )
 
+// justBefore tells reordering from a clock that was set back, which steps further.
+func justBefore(a, b time.Duration) bool { return a < b && b-a < time.Second }
+
 func nvdecCodec(codec capture.Codec) nvdec.Codec {
 	if codec == capture.H265 {
 		return nvdec.H265
@@ -34,6 +37,7 @@ type nvdecVideo struct {
 	decoder *nvdec.Decoder
 
 	packet   capture.Packet // the one being parsed
+	leading  bool           // of that packet
 	ready    []Frame
 	surfaces [nvdec.MaxSurfaces]surfaceNote
 	started  bool          // at a keyframe
@@ -80,9 +84,14 @@ func (v *nvdecVideo) Decode(packet capture.Packet, emit func(Frame)) error {
 		return flushErr
 	}
 	if !v.started {
-		v.started, v.startPTS, v.lastPTS, v.hastened = true, packet.PTS, packet.PTS, surfaceNote{pts: longAgo}
+		v.started, v.reorders, v.startPTS, v.lastPTS = true, v.options.Recorded, packet.PTS, packet.PTS
+		v.lastDecoded, v.lastShown, v.hastened = 0, 0, surfaceNote{}
 	}
-	v.packet, v.reorders, v.lastPTS = packet, v.reorders || packet.PTS < v.lastPTS, packet.PTS
+	// A picture from before the first keyframe refers to one that never came. None follows a later picture.
+	if v.leading = justBefore(packet.PTS, v.startPTS); !v.leading && v.lastDecoded > 0 {
+		v.startPTS = longAgo
+	}
+	v.packet, v.reorders, v.lastPTS = packet, v.reorders || !packet.Keyframe && justBefore(packet.PTS, v.lastPTS), packet.PTS
 	before := v.lastDecoded
 	return cmp.Or(v.parse(emit, func() error {
 		if err := v.decoder.Send(packet.Data); err != nil {
@@ -91,7 +100,7 @@ func (v *nvdecVideo) Decode(packet capture.Packet, emit func(Frame)) error {
 		// The parser passes over what it cannot read, and later pictures would refer to the hole.
 		// It also passes over the leading pictures of an open group, which nothing after them needs.
 		if v.lastDecoded == before {
-			if v.dropped++; packet.PTS >= v.startPTS {
+			if v.dropped++; !v.leading {
 				return nvdec.ErrDamaged
 			}
 		}
@@ -138,13 +147,9 @@ func (v *nvdecVideo) abandon() {
 // Decoding implements nvdec.Listener.
 func (v *nvdecVideo) Decoding(index int) error {
 	v.lastDecoded++
-	// A picture from before the first keyframe refers to one that never came.
-	leading := v.reorders && v.packet.PTS < v.startPTS
-	v.surfaces[index] = surfaceNote{number: v.lastDecoded, pts: v.packet.PTS, received: v.packet.Received, waiting: !leading}
-	if leading {
+	v.surfaces[index] = surfaceNote{number: v.lastDecoded, pts: v.packet.PTS, received: v.packet.Received, waiting: !v.leading}
+	if v.leading {
 		v.dropped++
-	} else if v.packet.PTS > v.startPTS {
-		v.startPTS = longAgo // no leading picture follows a trailing one, so a clock that is set back later loses nothing
 	}
 	if v.reorders || v.lastDecoded < picturesToTrustOrder {
 		return nil
@@ -186,12 +191,12 @@ func (v *nvdecVideo) take(index int) error {
 		return nil
 	}
 	// The first B-frames of a stream that was trusted come after a later picture has gone out. Time must not run back.
-	if note.pts < v.hastened.pts && note.number > v.hastened.number && note.number <= v.hastened.number+picturesToTrustOrder {
+	if v.reorders && v.hastened.number > 0 && justBefore(note.pts, v.hastened.pts) {
 		note.waiting = false
 		v.dropped++
 		return nil
 	}
-	if !v.reorders {
+	if v.hastened = (surfaceNote{}); !v.reorders {
 		v.hastened = *note
 	}
 	frame, err := v.decoder.Map(index)

@@ -3,6 +3,8 @@ package builtin
 import (
 	"errors"
 	"fmt"
+	"math"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -126,7 +128,10 @@ func (n *nms) Outputs(kept []vision.Detection, g steps.Geometry) (infer.Tensors,
 	}
 	moved := make([]vision.Detection, 0, len(kept))
 	for _, d := range kept {
-		if !usable(d) { // FP16 on a GPU can overflow
+		if slices.ContainsFunc(d.Box[:], notANumber) || notANumber(d.Score) {
+			return nil, steps.ErrNotNumbers
+		}
+		if !usable(d) {
 			continue
 		}
 		for corner := 0; corner < 4; corner += 2 {
@@ -152,6 +157,12 @@ func (n *nms) execute(request *infer.Request) (infer.Tensors, error) {
 		return nil, infer.Errorf(infer.ErrInvalid, "input %s has shape %v, needs [1, 4 + classes, anchors] with at least one class",
 			predictionsInput, predictions.Shape)
 	}
+	// A NaN inside a network reaches every channel of its branch, so the boxes and one class show it.
+	if slices.ContainsFunc(tensor.Values[float32](predictions)[:(boxRows+1)*predictions.Shape[2]], notANumber) {
+		return nil, steps.ErrNotNumbers
+	}
 	offered := candidates(tensor.Values[float32](predictions), int(predictions.Shape[2]), suppression.Confidence)
 	return n.Outputs(suppress(offered, suppression), geometry)
 }
+
+func notANumber(value float32) bool { return math.IsNaN(float64(value)) }

@@ -1,6 +1,7 @@
 package builtin
 
 import (
+	"errors"
 	"fmt"
 	"math"
 	"math/rand/v2"
@@ -84,11 +85,24 @@ func TestBoxesAreMappedAndClipped(t *testing.T) {
 	}
 }
 
-func TestNonNumbersAreLeftOut(t *testing.T) {
-	nan, inf := float32(math.NaN()), float32(math.Inf(1))
+func TestNaNIsAFailureAndNotAnEmptyRoom(t *testing.T) {
+	step, nan := load(t, "{}", "step", "nms"), float32(math.NaN())
+	for _, anchor := range [][]float32{{nan, nan, nan, nan, 0.9, 0}, {100, 100, 40, 40, nan, nan}} {
+		if result := step.Execute([]*infer.Request{nmsRequest(t, anchor)})[0]; !errors.Is(result.Err, steps.ErrNotNumbers) {
+			t.Errorf("%v gave %v", anchor, result)
+		}
+	}
+	_, err := step.(steps.Suppressor).Outputs([]vision.Detection{{Score: 0.9, Box: [4]float32{nan, 0, 1, 1}}}, steps.Geometry{})
+	if !errors.Is(err, steps.ErrNotNumbers) {
+		t.Errorf("a fused engine's box gave %v", err)
+	}
+}
+
+func TestImpossibleBoxesAreLeftOut(t *testing.T) {
+	inf := float32(math.Inf(1))
 	got := detect(t, load(t, "{}", "step", "nms"), nmsRequest(t,
-		[]float32{nan, 100, 40, 40, 0.9, 0}, []float32{100, 100, inf, 40, 0.9, 0}, []float32{100, 100, -40, 40, 0.9, 0},
-		[]float32{100, 100, 40, 40, inf, nan}, []float32{100, 112, 40, 20, nan, 0.6}))
+		[]float32{100, 100, inf, 40, 0.9, 0}, []float32{100, 100, -40, 40, 0.9, 0},
+		[]float32{100, 100, 40, 40, inf, 0}, []float32{100, 112, 40, 20, 0, 0.6}))
 	if want := []vision.Detection{{ClassID: 1, Score: 0.6, Box: [4]float32{240, 270, 360, 330}}}; !slices.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}

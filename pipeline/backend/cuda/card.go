@@ -30,6 +30,7 @@ type card struct {
 	pool    *tensor.Pool
 	log     *slog.Logger
 	format
+	totalBytes  int
 	freeAtStart int // bytes, with only the context on the card
 
 	// quiet is held for reading by every running batch, and for writing to time a kernel or to discard a program.
@@ -68,7 +69,7 @@ func openCard(ordinal int, options Options) (*card, error) {
 	b.cache = openCache(options.CacheDir, owner, b.log)
 	b.pool, b.planners = tensor.NewPool(pinned{device}), newPlanners(b)
 	err = device.Do(func() (err error) {
-		if b.freeAtStart, _, err = device.Memory(); err != nil {
+		if b.freeAtStart, b.totalBytes, err = device.Memory(); err != nil {
 			return err
 		}
 		if b.kernels, err = loadKernels(device, compiler, b.format, b.cache); err != nil {

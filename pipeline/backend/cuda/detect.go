@@ -99,8 +99,8 @@ func (r *replica) queuePictures(l *lane, b *binding, batch []*infer.Request) err
 }
 
 func (p *picture) result(f *found) infer.Result {
-	if f.overflowed != 0 { // no boxes would read as an empty room
-		return infer.Result{Err: errors.New("the network's scores are not numbers: it overflows on the GPU, so use the cpu engine for it")}
+	if f.overflowed != 0 {
+		return infer.Result{Err: steps.ErrNotNumbers}
 	}
 	kept := make([]vision.Detection, f.count)
 	for i := range kept {

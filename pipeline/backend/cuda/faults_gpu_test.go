@@ -150,7 +150,7 @@ func TestShortOfMemory(t *testing.T) {
 	r.expectBoxes(t, r.picture, 1)
 	occupy(t, b.first, func(free int) int { return free - 64<<20 })
 	r.expectBoxes(t, r.picture, 32)
-	if largest := r.replicas[0].shelf.largest; largest == 32 {
+	if largest := r.replicas[0].shelf.largest(layers.Shape{Height: 480, Width: 640}); largest == 32 {
 		t.Errorf("the batch is still %d", largest)
 	}
 	huge, err := tensor.New(b.first.pool, tensor.Uint8, 512<<20)

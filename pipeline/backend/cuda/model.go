@@ -101,7 +101,7 @@ func (m *model) pack(f format) error {
 
 // layout checks that the network takes that shape.
 func (m *model) layout(shape layers.Shape) (*layers.Layout, error) {
-	layout, err := m.network.Layout(shape)
+	layout, err := m.network.Layout(shape, false)
 	if err != nil {
 		return nil, infer.Errorf(infer.ErrInvalid, "%w", err)
 	}

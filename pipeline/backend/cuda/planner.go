@@ -118,7 +118,7 @@ func (b *planner) plan(ctx context.Context, c cudnn.Convolution, tune bool) (*pl
 	var p *plan
 	var known method
 	if b.recall(methodKey, &known) {
-		p, _ = b.newPlan(c, known) // it may not take this exact shape
+		p, _ = b.provenPlan(c, known) // it may not take this exact shape
 	}
 	if p == nil {
 		if p, err = b.tune(ctx, c); err != nil {
@@ -137,7 +137,24 @@ func (b *planner) newPlan(c cudnn.Convolution, m method) (*plan, error) {
 	if err != nil {
 		return nil, err
 	}
+	if made.WorkspaceBytes > maxWorkspaceBytes {
+		made.Close()
+		return nil, fmt.Errorf("engine %d needs %d MiB of workspace", m.Engine, made.WorkspaceBytes>>20)
+	}
 	return &plan{made, m}, nil
+}
+
+// provenPlan also runs it once, since cuDNN can plan what it then refuses to run.
+func (b *planner) provenPlan(c cudnn.Convolution, m method) (*plan, error) {
+	p, err := b.newPlan(c, m)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := b.race(c, []*plan{p}); err != nil {
+		p.Close()
+		return nil, err
+	}
+	return p, nil
 }
 
 // sizeClass makes convolutions equal that differ only in their number of pixels, and in that by under about twice.

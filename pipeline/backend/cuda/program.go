@@ -2,6 +2,7 @@ package cuda
 
 import (
 	"context"
+	"fmt"
 	"math"
 
 	"gantry/pipeline/internal/layers"
@@ -31,7 +32,7 @@ type binding struct {
 }
 
 func (r *replica) newProgram(ctx context.Context, shape layers.Shape, tune bool) (*program, error) {
-	layout, err := r.model.layout(shape)
+	layout, err := r.layout(shape)
 	if err != nil {
 		return nil, err
 	}
@@ -50,6 +51,25 @@ func (r *replica) newProgram(ctx context.Context, shape layers.Shape, tune bool)
 		p.draft = p.draft || plan.method.draft
 	}
 	return p, nil
+}
+
+// layout spends memory on running branches side by side only where the batch is too small to fill the card,
+// and the card has plenty.
+func (r *replica) layout(shape layers.Shape) (*layers.Layout, error) {
+	const largestApart, apartShare, largestShare = 2, 64, 4
+	layout, err := r.model.layout(shape)
+	if err != nil {
+		return nil, err
+	}
+	if bytes := layout.Elements * r.elementBytes(); bytes > r.totalBytes/largestShare {
+		return nil, fmt.Errorf("%dx%d needs %d MiB, over a quarter of the card: %w", shape.Width, shape.Height, bytes>>20, gpu.ErrOutOfMemory)
+	}
+	if shape.Batch <= largestApart {
+		if apart, err := r.model.network.Layout(shape, true); err == nil && apart.Elements*r.elementBytes() <= r.totalBytes/apartShare {
+			return apart, nil
+		}
+	}
+	return layout, nil
 }
 
 func (p *program) close() {

@@ -1,14 +1,22 @@
 package cuda
 
-import gpu "gantry/pipeline/internal/native/cuda"
+import (
+	"time"
 
-const partAlignment = 256 // bytes
+	gpu "gantry/pipeline/internal/native/cuda"
+)
 
-// region is device memory that grows to the most that it has been asked for.
+const (
+	partAlignment = 256 // bytes
+	shrinkAfter   = time.Minute
+)
+
+// region is device memory that grows to the most that it has been asked for, and shrinks when most of it has long been idle.
 type region struct {
 	device  *gpu.Device
 	address gpu.Address
 	size    int
+	needed  time.Time // when a quarter or more of it last was
 }
 
 // part asks for bytes of a region, and says where to note their address.
@@ -17,13 +25,16 @@ type part struct {
 	bytes   int
 }
 
-// divide lays the parts out one after another. Growing moves the region and loses its contents.
+// divide lays the parts out one after another. Resizing moves the region and loses its contents.
 func (r *region) divide(parts ...part) error {
 	total := 0
 	for _, p := range parts {
 		total += roundUp(p.bytes, partAlignment)
 	}
-	if total > r.size {
+	if total >= r.size/4 {
+		r.needed = time.Now()
+	}
+	if total > r.size || time.Since(r.needed) > shrinkAfter {
 		r.free()
 		address, err := r.device.Allocate(total)
 		if err != nil {

@@ -30,9 +30,10 @@ func (r *replica) run(all layers.Shape, queue queueFunc, collect func(l *lane, f
 			if err := r.shelf.await(r.shelf.ctx, order{Shape: rest}); err != nil {
 				return explain(r.device, err)
 			}
-		case errors.Is(err, gpu.ErrOutOfMemory) && batch > 1:
+		case err != nil && batch > 1 && r.device.Lost() == nil: // cuDNN does not always say when memory is the cause
 			r.log.Warn("using smaller batches", "model", r.name, "batch", batch, "err", err)
-			r.shelf.narrow(batch)
+			rest.Batch = batch
+			r.shelf.narrow(rest)
 		case err != nil:
 			return explain(r.device, err)
 		default:

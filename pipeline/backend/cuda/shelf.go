@@ -2,6 +2,7 @@ package cuda
 
 import (
 	"context"
+	"maps"
 	"math/bits"
 	"sync"
 	"time"
@@ -35,13 +36,13 @@ type shelf struct {
 	cancel   context.CancelFunc
 	builders sync.WaitGroup
 
-	mu              sync.Mutex
-	ready           map[layers.Shape]*program
-	pending         map[order]*pendingProgram
-	widest, largest int // batch; the second falls when a larger one fails
-	narrowed        time.Time
-	tuning          int
-	clock           int64
+	mu       sync.Mutex
+	ready    map[layers.Shape]*program
+	pending  map[order]*pendingProgram
+	widest   int                  // batch
+	narrowed map[[2]int]narrowing // by height and width
+	tuning   int
+	clock    int64
 }
 
 type pendingProgram struct {
@@ -50,7 +51,8 @@ type pendingProgram struct {
 }
 
 func newShelf(largest int, build func(context.Context, order) (*program, error), discard func(*program)) *shelf {
-	s := &shelf{build: build, discard: discard, widest: largest, ready: map[layers.Shape]*program{}, pending: map[order]*pendingProgram{}}
+	s := &shelf{build: build, discard: discard, widest: largest, narrowed: map[[2]int]narrowing{},
+		ready: map[layers.Shape]*program{}, pending: map[order]*pendingProgram{}}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	return s
 }
@@ -77,10 +79,7 @@ func (s *shelf) await(ctx context.Context, o order) error {
 func (s *shelf) choose(want layers.Shape) *program {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if time.Since(s.narrowed) > narrowingLasts {
-		s.largest = s.widest
-	}
-	want.Batch = min(1<<bits.Len(uint(want.Batch-1)), s.largest)
+	want.Batch = min(1<<bits.Len(uint(want.Batch-1)), s.largest(want))
 	if s.ready[want] == nil {
 		s.start(order{Shape: want})
 	}
@@ -98,11 +97,25 @@ func (s *shelf) choose(want layers.Shape) *program {
 	return nil
 }
 
-// narrow stops the use of batches of that size or more, for a while.
-func (s *shelf) narrow(batch int) {
+type narrowing struct {
+	batch int
+	since time.Time
+}
+
+// narrow stops the use of batches that large or larger in that picture size, for a while.
+func (s *shelf) narrow(failed layers.Shape) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.largest, s.narrowed = max(1, min(s.largest, batch/2)), time.Now()
+	maps.DeleteFunc(s.narrowed, func(_ [2]int, n narrowing) bool { return time.Since(n.since) > narrowingLasts })
+	s.narrowed[[2]int{failed.Height, failed.Width}] = narrowing{max(1, min(s.largest(failed), failed.Batch/2)), time.Now()}
+}
+
+// largest is the batch allowed in that picture size. The caller holds mu.
+func (s *shelf) largest(shape layers.Shape) int {
+	if n, ok := s.narrowed[[2]int{shape.Height, shape.Width}]; ok && time.Since(n.since) <= narrowingLasts {
+		return n.batch
+	}
+	return s.widest
 }
 
 func (s *shelf) touch(p *program) {
@@ -128,7 +141,7 @@ func (s *shelf) start(o order) *pendingProgram {
 		defer close(pending.done)
 		var p *program
 		if p, pending.err = s.build(s.ctx, o); pending.err != nil && !o.tune && o.Batch > 1 {
-			s.narrow(o.Batch)
+			s.narrow(o.Shape)
 		}
 		if displaced := s.finish(o, p); displaced != nil {
 			s.discard(displaced)

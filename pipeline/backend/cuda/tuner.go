@@ -79,19 +79,19 @@ func (b *planner) suggested(ctx context.Context, c cudnn.Convolution, kind metho
 	candidates = slices.DeleteFunc(candidates, func(k cudnn.Candidate) bool {
 		return k.Fallback != fallback || !b.half() && (k.TensorCores || k.Compiled)
 	})
+	prepare := b.newPlan // the race will run it
+	if kind.draft {
+		prepare = b.provenPlan
+	}
 	var entered []*plan
 	for _, candidate := range candidates {
 		if len(entered) == candidatesTimed || kind.draft && len(entered) == 1 || ctx.Err() != nil {
 			break
 		}
 		kind.Choice = candidate.Choice
-		switch p, refusal := b.newPlan(c, kind); {
-		case refusal != nil:
+		if p, refusal := prepare(c, kind); refusal != nil {
 			err = refusal
-		case p.WorkspaceBytes > maxWorkspaceBytes:
-			err = fmt.Errorf("engine %d needs %d MiB of workspace", candidate.Engine, p.WorkspaceBytes>>20)
-			p.Close()
-		default:
+		} else {
 			entered = append(entered, p)
 		}
 	}
@@ -101,7 +101,7 @@ func (b *planner) suggested(ctx context.Context, c cudnn.Convolution, kind metho
 	return entered, err
 }
 
-// race times each plan with the card to itself, on scratch tensors.
+// race times each plan with the card to itself, on scratch tensors. A lone one is only run.
 func (b *card) race(c cudnn.Convolution, contenders []*plan) (*plan, error) {
 	b.quiet.Lock()
 	defer b.quiet.Unlock()
@@ -126,6 +126,12 @@ func (b *card) race(c cudnn.Convolution, contenders []*plan) (*plan, error) {
 	}
 	if err != nil {
 		return nil, err
+	}
+	if len(contenders) == 1 {
+		if err := errors.Join(b.convolve(c, contenders[0], o), b.stream.Wait()); err != nil {
+			return nil, err
+		}
+		return contenders[0], nil
 	}
 	var best *plan
 	shortest := time.Duration(math.MaxInt64)

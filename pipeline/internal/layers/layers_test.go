@@ -82,7 +82,7 @@ func TestStockExport(t *testing.T) {
 		}
 	})
 	t.Run("reuses memory", func(t *testing.T) {
-		layout, err := network.Layout(layers.Shape{Batch: 4, Height: 384, Width: 640})
+		layout, err := network.Layout(layers.Shape{Batch: 4, Height: 384, Width: 640}, false)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -92,7 +92,7 @@ func TestStockExport(t *testing.T) {
 		}
 	})
 	t.Run("refuses a size that its branches disagree on", func(t *testing.T) {
-		_, err := network.Layout(layers.Shape{Batch: 1, Height: 360, Width: 640})
+		_, err := network.Layout(layers.Shape{Batch: 1, Height: 360, Width: 640}, false)
 		if err == nil || !strings.Contains(err.Error(), "640x360") {
 			t.Errorf("got %v", err)
 		}

@@ -7,12 +7,7 @@ import (
 	"slices"
 )
 
-const (
-	bufferAlignment = 256 // elements
-	// Up to this batch, maps do not share memory, which would make independent layers wait for each other.
-	// A larger one fills the card with each layer anyway.
-	largestUnshared = 2
-)
+const bufferAlignment = 256 // elements
 
 // Shape is the size of a batch of input pictures.
 type Shape struct{ Batch, Height, Width int }
@@ -46,7 +41,8 @@ func (l *Layout) Map(v View) Map {
 }
 
 // Layout works out the size and place of every map, or says which layer cannot take that shape.
-func (n *Network) Layout(shape Shape) (*Layout, error) {
+// Maps that are kept apart share no memory, so that independent layers need not wait for each other.
+func (n *Network) Layout(shape Shape, apart bool) (*Layout, error) {
 	if min(shape.Batch, shape.Height, shape.Width) < 1 {
 		return nil, fmt.Errorf("a batch of %d pictures of %dx%d is empty", shape.Batch, shape.Width, shape.Height)
 	}
@@ -74,7 +70,7 @@ func (n *Network) Layout(shape Shape) (*Layout, error) {
 	for _, output := range n.Outputs {
 		l.touch(output, math.MaxInt)
 	}
-	if shape.Batch <= largestUnshared {
+	if apart {
 		for _, p := range l.places {
 			p.dies = math.MaxInt
 		}

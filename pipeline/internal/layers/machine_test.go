@@ -16,7 +16,7 @@ type machine struct {
 
 func newMachine(t *testing.T, network *layers.Network, shape layers.Shape) *machine {
 	t.Helper()
-	layout, err := network.Layout(shape)
+	layout, err := network.Layout(shape, shape.Batch == 1)
 	if err != nil {
 		t.Fatal(err)
 	}

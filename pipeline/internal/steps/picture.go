@@ -19,9 +19,6 @@ const (
 	maxPixelBytes  = 1<<31 - 1 // offsets are INT32
 )
 
-// ColorMatrix takes a picture's planes, from 0 to 255, and a 1 to RGB from 0 to 255.
-func ColorMatrix(color vision.Color) [3][4]float32 { return color.Matrix() }
-
 // PictureInputs returns the Pixels and Layout tensors of a picture, which it borrows. The caller owns them.
 func PictureInputs(picture *vision.Picture) (infer.Tensors, error) {
 	if err := checkLayout(picture.Layout, picture.Pixels.Size()); err != nil {

@@ -2,6 +2,8 @@
 package steps
 
 import (
+	"errors"
+
 	"gantry/pipeline/infer"
 	"gantry/pipeline/vision"
 )
@@ -30,6 +32,9 @@ const (
 	// MaxCandidates is how many of the best-scoring boxes enter suppression.
 	MaxCandidates = 4096
 )
+
+// ErrNotNumbers takes the place of an empty list of boxes, which would read as an empty room.
+var ErrNotNumbers = errors.New("the network's output is not a number: its weights are damaged, or it overflows in FP16 and needs the cpu engine")
 
 // Geometry is where a picture lies in the network's input.
 type Geometry struct {

@@ -11,6 +11,8 @@ import (
 // A camera holds the frame being analysed and the newest, while a third replaces that.
 const mappedFrames = 3
 
+const mostReserved = 2 << 30 // bytes
+
 // ErrDamaged is Map's error for a picture in which the engine met errors.
 var ErrDamaged = errors.New("a picture is damaged")
 
@@ -30,6 +32,10 @@ func (l *Library) newSession(codec Codec, width, height, surfaces int) (*session
 	defer l.changeSessions()()
 	if err := l.Supports(codec, width, height); err != nil {
 		return nil, err
+	}
+	// Decoders must not take the network's memory: a stream can be decoded elsewhere, but not analysed.
+	if free, total, err := l.device.Memory(); err == nil && free < min(total/6, mostReserved) {
+		return nil, fmt.Errorf("%w: only %d MiB of the card's memory are free", ErrUnsupported, free>>20)
 	}
 	s := &session{lib: l, width: width, height: height, surfaces: surfaces}
 	size := [2]uint64{uint64(width), uint64(height)}
