@@ -15,7 +15,7 @@ from collections.abc import Iterable
 
 os.environ["YOLO_OFFLINE"] = "1"
 
-WARM_UP_FRAMES = 10
+WARM_UP_FRAMES = 6
 
 
 def frames_per_second(results: Iterable[object], frames: int) -> float:
@@ -47,8 +47,8 @@ def main() -> None:
     parser.add_argument("video")
     parser.add_argument("--export", required=True)
     parser.add_argument("--program", default="bin/gantry")
-    parser.add_argument("--frames", type=int, default=100)
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--frames", type=int, default=25)
+    parser.add_argument("--rounds", type=int, default=9, help="many short ones, as a shared host's speed drifts")
     args = parser.parse_args()
     ratios = []
     for _ in range(args.rounds):

@@ -13,7 +13,7 @@ import (
 const (
 	extendPeriod = 10 * time.Second
 	// longestLoad is when a load counts as hung, and systemd's start timer is left to run out.
-	longestLoad = 30 * time.Minute
+	longestLoad = 3 * time.Hour
 )
 
 // notifier talks to systemd, and does nothing outside a Type=notify unit.

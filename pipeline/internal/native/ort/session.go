@@ -46,8 +46,8 @@ func NewSession(path string, threads int) (*Session, error) {
 	if err := errors.Join(
 		options.SetIntraOpNumThreads(threads),
 		options.SetLogSeverityLevel(onnxruntime.LoggingLevelFatal),
-		// A spinning thread takes its core from the decoders, and from the thread that it is waiting for.
-		options.AddSessionConfigEntry("session.intra_op.allow_spinning", "0"),
+		// Spinning between layers saves a tenth of the time. Between runs it would take cores from the decoders.
+		options.AddSessionConfigEntry("session.force_spinning_stop", "1"),
 	); err != nil {
 		return nil, err
 	}
