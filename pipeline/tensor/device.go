@@ -57,3 +57,26 @@ func (t *Tensor) Fetch() error {
 	})
 	return b.device.err
 }
+
+// ReadRows copies rows of width bytes, the first at offset and each pitch after the last, end to end into to.
+// From a GPU only those bytes come down.
+func (t *Tensor) ReadRows(to []byte, offset, pitch, width, rows int) error {
+	if min(width, rows) < 1 || offset < 0 || pitch < width || offset+(rows-1)*pitch+width > t.Size() || len(to) < width*rows {
+		return fmt.Errorf("%d rows of %d bytes, %d apart from %d on, do not fit %d bytes or room for %d", rows, width, pitch, offset, t.Size(), len(to))
+	}
+	if memory, ok := t.Device().(rowReader); ok {
+		return memory.DownloadRows(to, offset, pitch, width, rows)
+	}
+	if err := t.Fetch(); err != nil {
+		return err
+	}
+	for row := range rows {
+		copy(to[row*width:][:width], t.Bytes()[offset+row*pitch:])
+	}
+	return nil
+}
+
+// rowReader is DeviceMemory that can download a part of itself.
+type rowReader interface {
+	DownloadRows(to []byte, offset, pitch, width, rows int) error
+}
