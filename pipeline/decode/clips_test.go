@@ -62,6 +62,7 @@ func play(t *testing.T, packets []capture.Packet, options VideoOptions, hold int
 			if held[0].Release(); err != nil {
 				t.Fatal(err)
 			}
+			checkRows(t, picture)
 			p.sums, p.colors = append(p.sums, planarSum(picture)), append(p.colors, picture.Color)
 			picture.Release()
 		}
@@ -81,6 +82,16 @@ func play(t *testing.T, packets []capture.Packet, options VideoOptions, hold int
 	video.Close()
 	readDownTo(0)
 	return p
+}
+
+func checkRows(t *testing.T, picture *vision.Picture) {
+	t.Helper()
+	luma, got := picture.Planes[0], make([]byte, 2*100)
+	err := picture.Pixels.ReadRows(got, luma.Offset+7, 50*luma.Pitch, 100, 2)
+	all := picture.Pixels.Bytes()[luma.Offset+7:]
+	if err != nil || !slices.Equal(got, slices.Concat(all[:100], all[50*luma.Pitch:][:100])) {
+		t.Errorf("two rows alone differ from those of the whole picture: %v", err)
+	}
 }
 
 func planarSum(picture *vision.Picture) string {

@@ -97,3 +97,7 @@ func (b *block) Release() {
 	m.held -= b.size
 	_ = m.device.Do(func() error { m.device.Free(b.address); return nil })
 }
+
+func (b *block) DownloadRows(to []byte, offset, pitch, width, rows int) error {
+	return b.owner.device.DownloadRows(to, b.address.Plus(offset), pitch, width, rows)
+}

@@ -100,7 +100,9 @@ func (b *card) planAll(ctx context.Context, convolutions map[cudnn.Convolution]s
 func (b *planner) plan(ctx context.Context, c cudnn.Convolution, tune bool) (*plan, error) {
 	err := ctx.Err()
 	if err == nil && b.own == nil {
-		b.own, err = b.dnn.NewHandle(b.stream)
+		allowCapture := b.device.AvoidCapture()
+		b.own, err = b.dnn.NewHandle(nil)
+		allowCapture()
 	}
 	if err != nil {
 		return nil, err

@@ -72,13 +72,12 @@ func (r *replica) layout(shape layers.Shape) (*layers.Layout, error) {
 	return layout, nil
 }
 
-func (p *program) close() {
+func (p *program) closeGraphs() {
 	for _, bound := range p.bound {
 		if bound.graph != nil {
 			bound.graph.Close()
 		}
 	}
-	p.plans.close()
 }
 
 func convolutionOf(layer *layers.Layer, layout *layers.Layout, f format) cudnn.Convolution {

@@ -125,9 +125,13 @@ func (r *replica) build(ctx context.Context, o order) (*program, error) {
 }
 
 func (r *replica) discard(p *program) {
-	r.quiet.Lock()
-	defer r.quiet.Unlock()
-	_ = r.device.Do(func() error { p.close(); return nil }) // a lost context has nothing left to free
+	_ = r.device.Do(func() error { // a lost context has nothing left to free
+		r.quiet.Lock()
+		p.closeGraphs()
+		r.quiet.Unlock()
+		p.plans.close() // may wait for a compiler
+		return nil
+	})
 }
 
 func (r *replica) close() error {

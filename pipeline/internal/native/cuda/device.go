@@ -1,7 +1,6 @@
 package cuda
 
 import (
-	"errors"
 	"fmt"
 	"runtime"
 	"unsafe"
@@ -41,6 +40,7 @@ type Device struct {
 	api     *driver
 	handle  int32
 	context uintptr
+	spare   chan *Stream // for downloads; they last as long as the context
 }
 
 // Open starts the driver and takes the GPU with that ordinal. It needs no Do.
@@ -55,7 +55,7 @@ func Open(ordinal int) (*Device, error) {
 	}
 	api, _ := openDriver() // Count has opened it
 	var version int32
-	d := &Device{Ordinal: ordinal, api: api}
+	d := &Device{Ordinal: ordinal, api: api, spare: make(chan *Stream, spareStreams)}
 	if err := api.check("open the GPU", api.deviceGet(&d.handle, int32(ordinal))); err != nil {
 		return nil, err
 	}
@@ -123,18 +123,6 @@ func (d *Device) FreePinned(memory []byte) {
 	if memory != nil {
 		d.api.memFreeHost(unsafe.Pointer(unsafe.SliceData(memory)))
 	}
-}
-
-// Download copies from the device at once. It needs no Do.
-func (d *Device) Download(to []byte, from Address) error {
-	return d.Do(func() error {
-		stream, err := d.NewStream(Urgent)
-		if err != nil {
-			return err
-		}
-		defer stream.Close()
-		return errors.Join(stream.Download(to, from), stream.Wait())
-	})
 }
 
 // Lost returns an error if the context is poisoned or the card has gone, which only a new process can mend. It needs no Do.

@@ -48,6 +48,7 @@ type driver struct {
 	memcpyHtoDAsync func(to Address, from unsafe.Pointer, size uint64, stream uintptr) status
 	memcpyDtoHAsync func(to unsafe.Pointer, from Address, size uint64, stream uintptr) status
 	memcpyAsync     func(to, from Address, size uint64, stream uintptr) status
+	memcpy2DAsync   func(copy *copy2D, stream uintptr) status
 	memsetD16Async  func(to Address, value uint16, count uint64, stream uintptr) status
 
 	streamCreate         func(stream *uintptr, flags uint32, priority int32) status
@@ -89,7 +90,7 @@ func bindDriver() (*driver, error) {
 		"cuDeviceGetAttribute": &d.deviceGetAttribute, "cuDevicePrimaryCtxRetain": &d.primaryCtxRetain,
 		"cuCtxSetCurrent": &d.ctxSetCurrent,
 
-		"cuDevicePrimaryCtxSetFlags_v2": &d.primaryCtxSetFlags, "cuMemcpyAsync": &d.memcpyAsync,
+		"cuDevicePrimaryCtxSetFlags_v2": &d.primaryCtxSetFlags, "cuMemcpy2DAsync_v2": &d.memcpy2DAsync, "cuMemcpyAsync": &d.memcpyAsync,
 		"cuMemGetInfo_v2": &d.memGetInfo, "cuMemAlloc_v2": &d.memAlloc, "cuMemFree_v2": &d.memFree,
 		"cuMemHostAlloc": &d.memHostAlloc, "cuMemFreeHost": &d.memFreeHost, "cuMemsetD16Async": &d.memsetD16Async,
 		"cuMemcpyHtoDAsync_v2": &d.memcpyHtoDAsync, "cuMemcpyDtoHAsync_v2": &d.memcpyDtoHAsync,

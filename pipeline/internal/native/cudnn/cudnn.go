@@ -22,7 +22,8 @@ type Library struct {
 	// CUDAMajor is the CUDA release that it was built for, whose NVRTC it needs.
 	CUDAMajor int
 
-	kernels sync.Map // kernelKey to *sharedKernel
+	kernels    sync.Map     // kernelKey to *sharedKernel
+	destroying sync.RWMutex // a plan of one of those
 
 	errorString func(code status) string
 	lastError   func(text *byte, size uint64)
@@ -77,11 +78,14 @@ type Handle struct {
 	handle uintptr
 }
 
-// NewHandle creates a handle on the stream.
+// NewHandle creates a handle on the stream, or with nil one that only plans.
 func (l *Library) NewHandle(stream *cuda.Stream) (*Handle, error) {
 	h := &Handle{lib: l}
 	if err := l.check("create a handle", l.create(&h.handle)); err != nil {
 		return nil, err
+	}
+	if stream == nil {
+		return h, nil
 	}
 	if err := l.check("set the stream", l.setStream(h.handle, stream.Handle())); err != nil {
 		h.Close()

@@ -74,32 +74,33 @@ type Plan struct {
 	convolution Convolution
 	scope       scope
 	descriptor  uintptr
+	kernel      *sharedKernel // or nil
 }
 
 // NewPlan prepares the convolution, or says why that choice cannot run it.
 func (h *Handle) NewPlan(c Convolution, choice Choice) (*Plan, error) {
-	p := &Plan{convolution: c, scope: scope{lib: h.lib}}
-	s := &p.scope
+	p := &Plan{convolution: c, scope: scope{lib: h.lib}, kernel: h.lib.sharedKernel(c, choice)}
+	s, done := &p.scope, p.kernel.use()
 	engine := s.build(engineDescriptor, link(engineGraph, c.graph(s, h)), set(engineIndex, int64Value, choice.Engine))
 	var knobs []uintptr
 	for _, knob := range choice.Knobs {
 		knobs = append(knobs, s.build(knobDescriptor, set(knobType, knobTypeValue, int32(knob[0])), set(knobValue, int64Value, knob[1])))
 	}
 	config := s.build(configDescriptor, link(configEngine, engine), link(configKnobs, knobs...))
-	attributes := []attribute{set(planHandle, handleValue, h.handle), link(planConfig, config)}
-	if h.lib.sharesKernels(c) {
-		kernel := h.lockKernel(c, choice)
-		defer kernel.Unlock()
-		if kernel.scope.err == nil {
-			attributes = append(attributes, link(planKernelCache, kernel.descriptor))
-		}
+	p.descriptor = s.build(planDescriptor, append(p.kernel.attributes(c, h), set(planHandle, handleValue, h.handle), link(planConfig, config))...)
+	if s.err == nil && p.kernel != nil && p.kernel.first == nil {
+		p.kernel.first = p
 	}
-	p.descriptor = s.build(planDescriptor, attributes...)
-	return p.finish()
+	p.measure()
+	done()
+	return p.orClose()
 }
 
-func (p *Plan) finish() (*Plan, error) {
+func (p *Plan) measure() {
 	p.WorkspaceBytes = int(readOne(&p.scope, p.descriptor, planWorkspace, int64Value, int64(0)))
+}
+
+func (p *Plan) orClose() (*Plan, error) {
 	if p.scope.err != nil {
 		p.Close()
 		return nil, p.scope.err
@@ -122,11 +123,18 @@ func (p *Plan) Save() ([]byte, error) {
 func (h *Handle) RestorePlan(c Convolution, saved []byte) (*Plan, error) {
 	p := &Plan{convolution: c, scope: scope{lib: h.lib}}
 	p.descriptor = p.scope.build(planDescriptor, set(planHandle, handleValue, h.handle), set(planJSON, charValue, saved...))
-	return p.finish()
+	p.measure()
+	return p.orClose()
 }
 
 // Close destroys the plan, which no CUDA graph may still replay.
-func (p *Plan) Close() { p.scope.close() }
+func (p *Plan) Close() {
+	if p.kernel != nil {
+		p.kernel.destroy(p)
+		return
+	}
+	p.scope.close()
+}
 
 // Operands are a convolution's tensors, each aligned to 16 bytes. Weights are [output channel][row][column][input channel].
 type Operands struct {
@@ -135,6 +143,7 @@ type Operands struct {
 
 // Run queues the convolution.
 func (h *Handle) Run(p *Plan, o Operands) error {
+	defer p.kernel.use()()
 	ids := []int{inputID, weightsID, outputID}
 	addresses := []uintptr{uintptr(o.Input), uintptr(o.Weights), uintptr(o.Output)}
 	if p.convolution.Bias {

@@ -132,6 +132,11 @@ func (f *Frame) Location() (int, uintptr) { return f.session.lib.device.Ordinal,
 // Download implements tensor.DeviceMemory.
 func (f *Frame) Download(to []byte) error { return f.session.lib.device.Download(to, f.address) }
 
+// DownloadRows serves tensor.Tensor's ReadRows.
+func (f *Frame) DownloadRows(to []byte, offset, pitch, width, rows int) error {
+	return f.session.lib.device.DownloadRows(to, f.address.Plus(offset), pitch, width, rows)
+}
+
 // Release may be called from any goroutine.
 func (f *Frame) Release() {
 	s := f.session
