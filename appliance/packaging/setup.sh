@@ -5,7 +5,7 @@ set -euo pipefail
 
 here=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
 cache=$(cd "$here/../.." && pwd)/.cache
-golangci_version=v2.13.2
+golangci_version=2.12.2
 PATH=$PATH:/usr/sbin:/sbin
 
 say() { echo "setup: $*" >&2; }
@@ -117,11 +117,16 @@ setup_linters() {
 		ln -sf "$found" "$linter"
 		return
 	fi
-	say "building golangci-lint $golangci_version"
 	rm -f "$linter"
+	# A ready build saves several minutes on a small machine.
+	if have micromamba && micromamba create -q -y -p "$cache/golangci" -c conda-forge "golangci-lint=$golangci_version" >&2; then
+		ln -s "$cache/golangci/bin/golangci-lint" "$linter"
+		return
+	fi
+	say "building golangci-lint $golangci_version"
 	# It cannot check code written for a newer Go than built it, so use the toolchain that go.mod selects.
 	GOTOOLCHAIN=$(go env GOVERSION)+auto GOBIN=$cache/bin \
-		go install "github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$golangci_version"
+		go install "github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$golangci_version"
 }
 
 # The demo's clip of people walking. Its package is 100 MB of OpenCV manuals, so it is unpacked, not installed.
