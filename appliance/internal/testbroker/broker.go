@@ -19,15 +19,17 @@ import (
 // Patience bounds every wait. It is long because it only ends tests that have failed.
 const Patience = 90 * time.Second
 
-// Options says what a broker demands of its clients.
+// Options says what a broker demands of its clients, and what it keeps.
 type Options struct {
 	Username, Password string
 	// Certificates turn on TLS, and ClientCertificate makes the broker ask for one.
 	Certificates      *Certificates
 	ClientCertificate bool
+	// Persistent keeps sessions, queues and retained messages through Stop and Restart.
+	Persistent bool
 }
 
-// Broker is a Mosquitto that retains nothing across a restart.
+// Broker is a Mosquitto with unlimited queues.
 type Broker struct {
 	// Address applies the Options. Subscribe uses a second, open listener.
 	Address string
@@ -58,6 +60,9 @@ func Start(t testing.TB, options Options) *Broker {
 			t.Fatalf("mosquitto_passwd: %v: %s", err, output)
 		}
 		lines = append(lines, "password_file "+passwords)
+	}
+	if options.Persistent {
+		lines = append(lines, "persistence true", "persistence_location "+b.dir+"/")
 	}
 	if c := options.Certificates; c != nil {
 		lines = append(lines, "cafile "+c.CA, "certfile "+c.Cert, "keyfile "+c.Key,
@@ -94,7 +99,7 @@ func Host() string {
 	return fmt.Sprintf("127.%d.%d.%d", 1+id>>16&0x7f, id>>8&0xff, id&0xff)
 }
 
-// Restart kills the broker if it runs, and starts it with nothing retained.
+// Restart kills the broker if it runs, and starts it again.
 func (b *Broker) Restart() {
 	b.t.Helper()
 	b.Kill()
@@ -108,7 +113,7 @@ func (b *Broker) Restart() {
 	ended := make(chan struct{})
 	b.process, b.processEnd = process, ended
 	go func() {
-		_ = process.Wait() // it only ever ends by a kill or a failure, which is reported below
+		_ = process.Wait() // a failure to start is reported below
 		close(ended)
 	}()
 	Eventually(b.t, "Mosquitto to listen", func() bool {
@@ -131,6 +136,18 @@ func (b *Broker) Kill() {
 		_ = b.process.Process.Kill() // it may have ended already
 		<-b.processEnd
 		b.process = nil
+	}
+}
+
+// Stop ends the broker cleanly, which is when a persistent one saves what it holds.
+func (b *Broker) Stop() {
+	b.t.Helper()
+	b.Signal(syscall.SIGTERM)
+	select {
+	case <-b.processEnd:
+		b.process = nil
+	case <-time.After(Patience):
+		b.t.Fatal("Mosquitto did not stop")
 	}
 }
 

@@ -22,10 +22,11 @@ type Message struct {
 	Received time.Time
 }
 
-// Subscriber records every message of one run of a broker.
+// Subscriber records every message that a broker sends it.
 type Subscriber struct {
-	t      testing.TB
-	client mqtt.Client
+	t       testing.TB
+	options *mqtt.ClientOptions
+	client  mqtt.Client
 
 	mu       sync.Mutex
 	messages map[string][]Message
@@ -36,15 +37,45 @@ type Subscriber struct {
 // Subscribe listens to all topics. When it returns, the retained messages have arrived.
 func (b *Broker) Subscribe() *Subscriber {
 	b.t.Helper()
+	return b.subscribe(mqtt.NewClientOptions())
+}
+
+// SubscribePersistently is Subscribe with a session, for which the broker queues messages until Resume.
+func (b *Broker) SubscribePersistently() *Subscriber {
+	b.t.Helper()
+	return b.subscribe(mqtt.NewClientOptions().SetClientID(rand.Text()).SetCleanSession(false))
+}
+
+func (b *Broker) subscribe(options *mqtt.ClientOptions) *Subscriber {
+	b.t.Helper()
 	s := &Subscriber{t: b.t, messages: map[string][]Message{}, next: map[string]int{}}
-	s.client = mqtt.NewClient(mqtt.NewClientOptions().AddBroker("tcp://" + b.open).SetAutoReconnect(false))
-	s.finish(s.client.Connect())
+	s.options = options.AddBroker("tcp://" + b.open).SetAutoReconnect(false).SetDefaultPublishHandler(s.record)
+	s.Resume()
 	b.t.Cleanup(func() { s.client.Disconnect(250) })
-	s.finish(s.client.Subscribe("#", 1, s.record))
-	marker := "marker/" + rand.Text()
-	s.finish(s.client.Publish(marker, 1, false, "."))
-	s.Await(marker, nil)
+	s.finish(s.client.Subscribe("#", 1, nil))
+	s.Sync()
 	return s
+}
+
+// Resume connects again after a restart of the broker. It does not subscribe again.
+func (s *Subscriber) Resume() {
+	s.t.Helper()
+	s.client = mqtt.NewClient(s.options)
+	s.finish(s.client.Connect())
+}
+
+// Sync returns when all that the broker had taken before the call has arrived.
+func (s *Subscriber) Sync() {
+	s.t.Helper()
+	marker := "marker/" + rand.Text()
+	s.Publish(marker, ".", false)
+	s.Await(marker, nil)
+}
+
+// Publish sends a message at QoS 1, and waits until the broker has it.
+func (s *Subscriber) Publish(topic, payload string, retain bool) {
+	s.t.Helper()
+	s.finish(s.client.Publish(topic, 1, retain, payload))
 }
 
 func (s *Subscriber) finish(token mqtt.Token) {
