@@ -8,4 +8,6 @@ type Detection struct {
 	Score   float32 `json:"score"`
 	// Box is x1, y1, x2, y2 in pixels.
 	Box [4]float32 `json:"box"`
+	// Track is the object's identity from frame to frame, or 0 if it is not tracked.
+	Track uint64 `json:"track,omitempty"`
 }
