@@ -1,0 +1,200 @@
+package sparkplug
+
+import (
+	"slices"
+	"time"
+
+	"gantry/appliance/internal/feed"
+)
+
+// device is a camera as hosts know it.
+type device struct {
+	table
+	names cameraNames
+	view  feed.View
+	// dead is true from a DDEATH until the next DBIRTH.
+	dead bool
+	// lostAt is zero unless the camera is lost.
+	lostAt time.Time
+}
+
+func (d *device) name() string { return d.view.Camera.Name }
+
+// see takes a view, and returns its metrics on the device and on the node.
+func (d *device) see(view feed.View) (own, node []metric) {
+	d.view = view
+	switch {
+	case !isLost(view.State.Reason):
+		d.lostAt = time.Time{}
+	case d.lostAt.IsZero():
+		d.lostAt = time.Now()
+	}
+	return d.names.metrics(view.Tags(), view.State.Quality)
+}
+
+func (s *session) device(camera string) *device {
+	if i := slices.IndexFunc(s.devices, func(d *device) bool { return d.name() == camera }); i >= 0 {
+		return s.devices[i]
+	}
+	return nil
+}
+
+// currentViews empties the watcher, so that nothing it gives later is older than the views returned.
+func (s *session) currentViews() []feed.View {
+	s.watcher.Take()
+	views := s.feed.Cameras()
+	meanwhile, _ := s.watcher.Take()
+	for _, view := range meanwhile {
+		if i := slices.IndexFunc(views, func(v feed.View) bool { return v.Camera == view.Camera }); i >= 0 {
+			views[i] = view
+		}
+	}
+	return views
+}
+
+// births sends NBIRTH and every DBIRTH. A lost camera is born too, with null values, so that hosts have its tags and
+// its history has somewhere to go; its DDEATH follows.
+func (s *session) births() error {
+	take(s.rebirth)
+	views := s.currentViews()
+	s.born, s.seq = time.Now(), 0
+	own := slices.Concat(
+		[]metric{integer(bdSeqMetric, int64(s.bdSeq)), flag(rebirthMetric), flag(nextServerMetric)},
+		boxMetrics(s.feed.Box()), noEventMetrics())
+	devices, metrics := make([]*device, len(views)), make([][]metric, len(views))
+	writable := map[string][]control{}
+	var wereDead []*device
+	for i, view := range views {
+		d := &device{names: newCameraNames(view.Camera.Name)}
+		old := s.device(view.Camera.Name)
+		if old != nil {
+			d.lostAt = old.lostAt
+		}
+		var onNode []metric
+		devices[i] = d
+		metrics[i], onNode = d.see(view)
+		own = append(own, onNode...)
+		writable[d.name()] = controls(view.Camera)
+		if old != nil && old.dead && !d.lostAt.IsZero() {
+			wereDead = append(wereDead, d)
+		}
+	}
+	s.devices = devices
+	s.controls.Store(&writable)
+	s.stats.births.Add(1)
+	s.stats.online.Store(1)
+	if err := s.send("NBIRTH", "", s.own.birth(own, s.born)); err != nil {
+		return err
+	}
+	for i, d := range devices {
+		if err := s.bear(d, metrics[i]); err != nil {
+			return err
+		}
+	}
+	for _, d := range wereDead {
+		if err := s.bury(d); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// bear stamps the birth with the present, as a host may have marked the values stale at any time before.
+func (s *session) bear(d *device, metrics []metric) error {
+	metrics = append(metrics, noEventMetrics()...)
+	if s.config.Commands {
+		for _, c := range controls(d.view.Camera) {
+			metrics = append(metrics, flag(c.name))
+		}
+	}
+	d.dead = false
+	return s.send("DBIRTH", d.name(), d.birth(metrics, time.Now()))
+}
+
+func (s *session) bury(d *device) error {
+	if d.dead {
+		return nil
+	}
+	d.dead = true
+	return s.send("DDEATH", d.name(), nil)
+}
+
+func (s *session) sendChanges() error {
+	views, boxChanged := s.watcher.Take()
+	for _, view := range views {
+		d := s.device(view.Camera.Name)
+		if d == nil || d.view.Camera != view.Camera {
+			return s.births() // the set of metrics has changed
+		}
+		if err := s.sendView(d, view); err != nil {
+			return err
+		}
+	}
+	if !boxChanged {
+		return nil
+	}
+	return s.sendData("", s.own.changes(boxMetrics(s.feed.Box()), time.Now(), false))
+}
+
+func (s *session) sendView(d *device, view feed.View) error {
+	metrics, onNode := d.see(view)
+	var err error
+	switch {
+	case !d.dead:
+		err = s.sendData(d.name(), d.changes(metrics, view.State.Time, false))
+	case d.lostAt.IsZero():
+		err = s.bear(d, metrics)
+	}
+	if err != nil {
+		return err
+	}
+	return s.sendData("", s.own.changes(onNode, view.State.Time, false))
+}
+
+// sendDrift reports the values that change too often to be reported on change.
+func (s *session) sendDrift() error {
+	now := time.Now()
+	steady := func(m metric) bool { return !m.drifts }
+	own := boxMetrics(s.feed.Box())
+	for _, view := range s.feed.Cameras() {
+		d := s.device(view.Camera.Name)
+		if d == nil {
+			continue
+		}
+		// The rest must come from the watcher, in order.
+		metrics, onNode := d.names.metrics(view.Tags(), view.State.Quality)
+		own = append(own, slices.DeleteFunc(onNode, steady)...)
+		if !d.dead {
+			if err := s.sendData(d.name(), d.changes(slices.DeleteFunc(metrics, steady), now, true)); err != nil {
+				return err
+			}
+		}
+	}
+	return s.sendData("", s.own.changes(own, now, true))
+}
+
+// nextDeath fires when a lost camera has waited long enough for its last events. During a replay, events set the time.
+func (s *session) nextDeath() <-chan time.Time {
+	var first time.Time
+	for _, d := range s.devices {
+		if !d.dead && !d.lostAt.IsZero() && (first.IsZero() || d.lostAt.Before(first)) {
+			first = d.lostAt
+		}
+	}
+	if first.IsZero() || s.replaying {
+		return nil
+	}
+	return time.After(time.Until(first.Add(s.pace.linger)))
+}
+
+// sendDeaths buries the cameras that were lost by the given time.
+func (s *session) sendDeaths(lostBy time.Time) error {
+	for _, d := range s.devices {
+		if !d.lostAt.IsZero() && !d.lostAt.After(lostBy) {
+			if err := s.bury(d); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
