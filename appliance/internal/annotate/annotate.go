@@ -1,4 +1,4 @@
-// Package annotate draws detections on pictures.
+// Package annotate draws detections, zones, lines and events on pictures.
 package annotate
 
 import (
@@ -13,6 +13,7 @@ import (
 	"golang.org/x/image/font/opentype"
 	"golang.org/x/image/math/fixed"
 
+	"gantry/pipeline/count"
 	"gantry/pipeline/vision"
 )
 
@@ -24,34 +25,68 @@ const (
 	smallestText     = 11
 )
 
-// Draw outlines each detection on the canvas, with its label and score. The boxes refer to a picture
+// Draw outlines each detection on the canvas, with its label, score and any track. The boxes refer to a picture
 // of sourceWidth x sourceHeight, which the canvas shows whole at any scale.
 func Draw(canvas *image.RGBA, sourceWidth, sourceHeight int, detections []vision.Detection) error {
-	size := canvas.Bounds().Size()
-	edge := max(size.X, size.Y)
+	return Scene{Width: sourceWidth, Height: sourceHeight, Detections: detections}.Draw(canvas)
+}
+
+// pen draws on a canvas in the pixels of the source picture.
+type pen struct {
+	canvas                    *image.RGBA
+	sourceWidth, sourceHeight int
+	face                      font.Face
+	width                     int // of a line
+}
+
+func newPen(canvas *image.RGBA, sourceWidth, sourceHeight int) (*pen, error) {
+	edge := max(canvas.Bounds().Dx(), canvas.Bounds().Dy())
 	typeface, err := opentype.Parse(gomedium.TTF)
 	if err != nil {
-		return fmt.Errorf("read the font: %w", err)
+		return nil, fmt.Errorf("read the font: %w", err)
 	}
 	face, err := opentype.NewFace(typeface, &opentype.FaceOptions{Size: float64(max(smallestText, edge/edgePerTextPixel)), DPI: 72})
 	if err != nil {
-		return fmt.Errorf("size the font: %w", err)
+		return nil, fmt.Errorf("size the font: %w", err)
 	}
-	defer face.Close()
+	return &pen{canvas, sourceWidth, sourceHeight, face, max(thinnestLine, edge/edgePerLinePixel)}, nil
+}
 
-	scale := func(value float32, to, from int) int {
-		return int(math.Round(float64(value) * float64(to) / float64(from)))
+// pixel places a point of the source picture on the canvas.
+func (p *pen) pixel(x, y float32) image.Point {
+	return p.fraction(count.Point{X: float64(x) / float64(p.sourceWidth), Y: float64(y) / float64(p.sourceHeight)})
+}
+
+func (p *pen) fraction(at count.Point) image.Point {
+	bounds := p.canvas.Bounds()
+	return image.Pt(int(math.Round(at.X*float64(bounds.Dx()))), int(math.Round(at.Y*float64(bounds.Dy())))).Add(bounds.Min)
+}
+
+func (p *pen) box(box [4]float32) image.Rectangle {
+	return image.Rectangle{Min: p.pixel(box[0], box[1]), Max: p.pixel(box[2], box[3])}.Canon()
+}
+
+func (p *pen) detection(d vision.Detection) {
+	text := fmt.Sprintf("%s %.2f", objectName(d.Label, d.Track), d.Score)
+	box, ink := p.box(d.Box), image.NewUniform(classColor(d.ClassID))
+	outline(p.canvas, box, p.width, ink)
+	caption(p.canvas, box.Min, text, p.face, ink)
+}
+
+func objectName(label string, track uint64) string {
+	if track == 0 {
+		return label
 	}
-	// The best come first, and are drawn last to lie on top.
-	for i := len(detections) - 1; i >= 0; i-- {
-		d := detections[i]
-		box := image.Rect(scale(d.Box[0], size.X, sourceWidth), scale(d.Box[1], size.Y, sourceHeight),
-			scale(d.Box[2], size.X, sourceWidth), scale(d.Box[3], size.Y, sourceHeight)).Add(canvas.Bounds().Min)
-		ink := image.NewUniform(classColor(d.ClassID))
-		outline(canvas, box, max(thinnestLine, edge/edgePerLinePixel), ink)
-		caption(canvas, box.Min, fmt.Sprintf("%s %.2f", d.Label, d.Score), face, ink)
+	return fmt.Sprintf("%s #%d", label, track)
+}
+
+// stroke draws a straight line.
+func (p *pen) stroke(from, to image.Point, ink image.Image) {
+	span, nib := to.Sub(from), image.Rect(0, 0, p.width, p.width).Sub(image.Pt(p.width/2, p.width/2))
+	steps := max(span.X, -span.X, span.Y, -span.Y, 1)
+	for step := range steps + 1 {
+		draw.Draw(p.canvas, nib.Add(from).Add(span.Mul(step).Div(steps)), ink, image.Point{}, draw.Src)
 	}
-	return nil
 }
 
 // outline draws inside the box, so that one at the picture's edge still shows.
