@@ -11,7 +11,10 @@ import (
 // When a track begins, counts as there, and ends. Times are in seconds.
 const (
 	// proof is the evidence that confirms a track: two boxes of score 0.85, or four of 0.6.
-	proof = 3.5
+	proof    = 5.0
+	blurGain = 1.0
+	front    = 0.01
+	settled  = 0.5
 	// patience confirms a track whose scores are low, but pass the camera's confidence.
 	patience = 0.4
 	// sparseStep is the time between frames from which one confident box confirms a track.
@@ -24,15 +27,18 @@ const (
 	parkedKept = 30.0 // the most that a parked one is remembered, unseen
 
 	// hiddenShare of a box must lie behind another for that to explain a miss.
-	hiddenShare = 0.5
+	hiddenShare = 0.7
 	// vagueness, in widths, is the standard deviation past which a predicted box is not worth reporting.
-	vagueness = 0.5
+	vagueness = 0.3
 	// parkedRange, in sizes, is how far a standing object's box wanders.
 	parkedRange = 0.15
 
 	// The IoU from which a box is a second one on the same object, if of the same label or another.
 	twinIoU      = 0.5
 	otherTwinIoU = 0.8
+	partShare    = 0.7
+	partScore    = 0.9
+	doubtMemory  = 0.2
 )
 
 type track struct {
@@ -43,18 +49,19 @@ type track struct {
 	first, last box
 	pair        pair
 
-	hits     int
-	misses   int // frames since the last hit
-	evidence float64
-	leapt    bool    // its second box was far from its first
-	age      float64 // seconds from its first hit to its last
-	unseen   float64 // seconds since its last hit
+	hits                      int
+	misses                    int // frames since the last hit
+	evidence, sureTime, doubt float64
+	sureHits                  int
+	leapt                     bool    // its second box was far from its first
+	age                       float64 // seconds from its first hit to its last
+	unseen                    float64 // seconds since its last hit
 	// It has stood within parkedRange of spot for stoodFor seconds.
 	spot     box
 	stoodFor float64
 }
 
-func newSighting(d *vision.Detection, confident bool) (sighting, bool) {
+func (t *Tracker) newSighting(d *vision.Detection, confident bool) (sighting, bool) {
 	b := fromCorners(d.Box)
 	if !(b.w > 0 && b.h > 0 && d.Score >= 0) || math.IsInf(b.area(), 0) {
 		return sighting{}, false
@@ -63,6 +70,9 @@ func newSighting(d *vision.Detection, confident bool) (sighting, bool) {
 		box: b, logW: math.Log(b.w), logH: math.Log(b.h), score: min(max(float64(d.Score), 0.01), 0.99),
 		confident: confident, detection: d,
 	}
+	// Half a percent, as detectors stop a little short of the edge.
+	s.cut = cut{math.Abs(b.x-t.width/2)+b.w/2 > 0.495*t.width, math.Abs(b.y-t.height/2)+b.h/2 > 0.495*t.height}
+	s.blur = 1 + blurGain*(1-s.score)
 	if s.doubt = -doubtCost * math.Log(s.score); !confident {
 		s.doubt += weakCost
 	}
@@ -95,7 +105,9 @@ func (t *Tracker) begin() {
 func (t *Tracker) isTwin(s *sighting) bool {
 	for i := range t.sightings {
 		if o := &t.sightings[i]; o.taken {
-			if iou := s.iou(o.box); iou > otherTwinIoU || iou > twinIoU && o.detection.Label == s.detection.Label {
+			iou := s.iou(o.box)
+			part := iou > 0 && s.shared(o.box) > partShare*s.area() && s.score < partScore*o.score
+			if iou > otherTwinIoU || (iou > twinIoU || part) && o.detection.Label == s.detection.Label {
 				return true
 			}
 		}
@@ -143,17 +155,17 @@ func (k *track) note(s *sighting) {
 	k.labels.add(s, k.unseen)
 	if k.id == 0 && s.confident {
 		k.evidence -= math.Log(1 - s.score)
+		k.sureHits++
+		k.sureTime += k.unseen
 	}
+	k.doubt += max(doubtMemory, 1/float64(k.hits+1)) * (s.doubt - k.doubt)
 	k.age += k.unseen
 	k.hits++
 	k.score, k.last, k.misses, k.unseen = s.detection.Score, k.box(), 0, 0
 }
 
 func (k *track) scale(x, y float64) {
-	k.x.scale(x)
-	k.w.scale(x)
-	k.y.scale(y)
-	k.h.scale(y)
+	k.motion.scale(x, y)
 	k.first, k.last, k.spot = k.first.scaled(x, y), k.last.scaled(x, y), k.spot.scaled(x, y)
 }
 
@@ -164,7 +176,7 @@ func (k *track) proven() bool {
 	if k.hits == 2 { // any two boxes make a leap; a third in line makes it an object
 		return !k.leapt && k.evidence >= proof
 	}
-	return k.hits > 2 && (k.evidence >= proof || k.age >= patience)
+	return k.sureHits > 2 && (k.evidence >= proof || k.sureTime >= patience)
 }
 
 // inView is the share of a box that is inside the picture.
@@ -191,13 +203,15 @@ func (t *Tracker) stillThere(k *track) bool {
 	switch {
 	case t.inView(b) < 0.75, k.unseen > k.age:
 		return false
+	case len(t.sightings) > 0 && k.age < settled:
+		return false
 	case k.unseen <= briefly, k.misses == 1 && k.unseen <= 2*briefly:
 		return true
 	case k.unseen > hiddenFor, k.x.variance > square(vagueness*b.w):
 		return false
 	}
 	for i := range t.sightings {
-		if s := &t.sightings[i]; s.taken && b.shared(s.box) > hiddenShare*b.area() {
+		if s := &t.sightings[i]; s.taken && b.shared(s.box) > hiddenShare*b.area() && s.y+s.h/2 > b.y+b.h/2+front*b.h {
 			return true
 		}
 	}

@@ -14,6 +14,7 @@ const (
 	fastCost        = 1.5 // that a new object is a fast one
 	stoodCost       = 4.0 // that an object has stayed where it was last seen, whatever its speed
 	unconfirmedCost = 2.0
+	rankCost        = 0.5
 	missedCost      = 1.0
 	weakCost        = 2.0 // of a sighting that is not confident
 	doubtCost       = 1.0 // for each unit of the negative logarithm of a score
@@ -124,13 +125,14 @@ func (k *track) cost(s *sighting, regions []region) (float64, guess) {
 }
 
 func (k *track) shapeCost(s *sighting, how guess) float64 {
-	vw, vh := square(widthNoise), square(heightNoise)
+	vw, vh := k.slack(s)
+	vw, vh = vw+square(widthNoise), vh+square(heightNoise)
 	if how == stood {
 		vw, vh = 2*vw, 2*vh
 	} else {
-		vw, vh = vw+k.w.variance, vh+k.h.variance
+		vw, vh = vw+k.logW.variance, vh+k.logH.variance
 	}
-	distance := square(s.logW-k.w.log)/vw + square(s.logH-k.h.log)/vh
+	distance := square(s.logW-k.logW.at)/vw + square(s.logH-k.logH.at)/vh
 	return (shapeTail + 2) / 2 * math.Log(1+distance/shapeTail)
 }
 
@@ -140,7 +142,7 @@ func (k *track) labelCost(s *sighting) float64 {
 	switch {
 	case label == k.labels[0].label:
 		return 0
-	case math.Abs(s.logW-k.w.log) > sameShape || math.Abs(s.logH-k.h.log) > sameShape:
+	case math.Abs(s.logW-k.logW.at) > sameShape || math.Abs(s.logH-k.logH.at) > sameShape:
 		return math.Inf(1)
 	case k.labels.has(label):
 		return labelCost / 3
@@ -154,7 +156,7 @@ func (k *track) labelCost(s *sighting) float64 {
 
 // standingCost puts the tracks that are surest to exist first.
 func (k *track) standingCost() float64 {
-	cost := 0.0
+	cost := rankCost * k.doubt
 	if k.id == 0 {
 		// This is a matter of rank alone, so a first match is not made dearer.
 		cost += unconfirmedCost * float64(min(k.hits-1, 1))

@@ -4,15 +4,23 @@ import "math"
 
 // The motion model. Each figure is a standard deviation.
 const (
-	centreNoise = 0.035 // of a detector's centre, in sizes
-	widthNoise  = 0.15  // of the logarithm of its width, which swings with arms and legs
-	heightNoise = 0.07  // of the logarithm of its height
-	widthDrift  = 0.15  // of the logarithm of the true width, after a second
-	heightDrift = 0.1
-	firstSpeed  = 0.6 // of a new object, in sizes a second
-	fastSpeed   = 6.0 // of a new object that proves to be fast
-	swerve      = 0.2 // of the change in speed after a second, in sizes a second
-	fastSwerve  = 0.3 // the same, as a share of the speed
+	centreNoise  = 0.035 // of a detector's centre, in sizes
+	widthNoise   = 0.15  // of the logarithm of its width, which swings with arms and legs
+	heightNoise  = 0.07  // of the logarithm of its height
+	widthDrift   = 0.15  // of the logarithm of the true width, after a second
+	heightDrift  = 0.06
+	growthSwerve = 0.08 // of the change in the rate of growth after a second
+	firstGrowth  = 0.1  // of a new object's rate of growth
+	cutDrift     = 0.4  // of the logarithm of a side that the picture's edge cuts, from one box to the next
+	lagMemory    = 0.2
+	lagGain      = 2.0
+	growthReach  = 0.5
+	growthMemory = 2.0
+	outlier      = 4.0
+	firstSpeed   = 0.6 // of a new object, in sizes a second
+	fastSpeed    = 6.0 // of a new object that proves to be fast
+	swerve       = 0.2 // of the change in speed after a second, in sizes a second
+	fastSwerve   = 0.3 // the same, as a share of the speed
 	// uprightSwerve scales vertical motion for a box taller than wide: it stands on a floor that is seen at a slant.
 	uprightSwerve = 0.5
 	// edgeShare is how much of a surprise in width or height is taken as an error of the centre.
@@ -26,10 +34,13 @@ const (
 type axis struct {
 	at, speed                   float64
 	variance, cross, speedError float64 // the covariance matrix
+	// lag is the mean of recent surprises, in standard deviations. Far from 0, it shows that the speed is changing.
+	lag float64
 }
 
 // predict takes the variance that the speed gains in a second.
 func (a *axis) predict(step, noise float64) {
+	noise *= 1 + lagGain*a.lag*a.lag
 	a.at += a.speed * step
 	a.variance += step * (2*a.cross + step*(a.speedError+step*noise/3))
 	a.cross += step * (a.speedError + step*noise/2)
@@ -46,6 +57,7 @@ func (a *axis) loosen(seconds, variance float64) {
 func (a *axis) correct(measured, noise float64) {
 	gain, speedGain := a.variance/(a.variance+noise), a.cross/(a.variance+noise)
 	surprise := measured - a.at
+	a.lag += lagMemory * (surprise/math.Sqrt(a.variance+noise) - a.lag)
 	a.at += gain * surprise
 	a.speed += speedGain * surprise
 	a.speedError -= speedGain * a.cross
@@ -54,41 +66,36 @@ func (a *axis) correct(measured, noise float64) {
 }
 
 func (a *axis) scale(by float64) {
-	*a = axis{a.at * by, a.speed * by, a.variance * by * by, a.cross * by * by, a.speedError * by * by}
+	*a = axis{a.at * by, a.speed * by, a.variance * by * by, a.cross * by * by, a.speedError * by * by, a.lag}
 }
-
-// extent is a Kalman filter for the logarithm of a width or a height.
-type extent struct{ log, variance, pixels float64 }
-
-func (e *extent) correct(measured, noise float64) {
-	gain := e.variance / (e.variance + noise)
-	e.log += gain * (measured - e.log)
-	e.variance *= 1 - gain
-	e.pixels = math.Exp(e.log)
-}
-
-func (e *extent) scale(by float64) { e.log, e.pixels = e.log+math.Log(by), e.pixels*by }
 
 // motion estimates a box and its speed.
 type motion struct {
 	x, y axis
-	w, h extent
+	// logW has no speed of its own: a box grows as a whole, and its height shows that best.
+	logW, logH axis
+	w, h       float64
+	cut        cut // of its last sighting
 }
+
+// cut says whether the picture's edge cuts a box's width or height short.
+type cut struct{ w, h bool }
 
 func newMotion(s *sighting) motion {
 	noise, speed := square(centreNoise*s.size()), square(firstSpeed*s.size())
 	return motion{
-		x: axis{at: s.x, variance: noise, speedError: speed},
-		y: axis{at: s.y, variance: noise, speedError: speed * verticalShare(s.box)},
-		w: extent{s.logW, square(widthNoise), s.w},
-		h: extent{s.logH, square(heightNoise), s.h},
+		x:    axis{at: s.x, variance: noise, speedError: speed},
+		y:    axis{at: s.y, variance: noise, speedError: speed * verticalShare(s.box)},
+		logW: axis{at: s.logW, variance: square(widthNoise)},
+		logH: axis{at: s.logH, variance: square(heightNoise), speedError: square(firstGrowth)},
+		w:    s.w, h: s.h, cut: s.cut,
 	}
 }
 
 // verticalShare is the variance of vertical motion, as a share of the horizontal.
 func verticalShare(b box) float64 { return square(min(max(b.w/b.h, uprightSwerve), 1)) }
 
-func (m *motion) box() box { return box{m.x.at, m.y.at, m.w.pixels, m.h.pixels} }
+func (m *motion) box() box { return box{m.x.at, m.y.at, m.w, m.h} }
 
 func (m *motion) predict(step float64) {
 	step = min(step, longestStep)
@@ -98,21 +105,52 @@ func (m *motion) predict(step float64) {
 	m.x.predict(step, noise+fast)
 	m.y.predict(step, (noise+fast)*verticalShare(b))
 	// What moves fast may come nearer fast.
-	growth := step * (1 + speed/square(b.size()))
-	m.w.variance += growth * square(widthDrift)
-	m.h.variance += growth * square(heightDrift)
+	pace := 1 + speed/square(b.size())
+	growing := min(step, growthReach)
+	growth := m.logH.speed * growing
+	m.logH.predict(growing, pace*square(growthSwerve))
+	m.logH.speed *= math.Exp(-step / growthMemory)
+	m.logH.variance += step * pace * square(heightDrift)
+	m.logW.at += growth
+	m.logW.variance += step * pace * square(widthDrift)
+	factor := math.Exp(growth)
+	m.w, m.h = m.w*factor, m.h*factor
 }
 
 // noise is the variance of a sighting's centre.
 func (m *motion) noise(s *sighting) (x, y float64) {
-	base := square(centreNoise * m.box().size())
-	return base + square(edgeShare*(s.w-m.w.pixels)), base + square(edgeShare*(s.h-m.h.pixels))
+	base := square(centreNoise * max(m.w, m.h))
+	return base + square(edgeShare*(s.w-m.w)), base + square(edgeShare*(s.h-m.h))
+}
+
+// slack is the variance that the picture's edge adds to the logarithms of width and height.
+func (m *motion) slack(s *sighting) (w, h float64) {
+	if m.cut.w || s.cut.w {
+		w = square(cutDrift)
+	}
+	if m.cut.h || s.cut.h {
+		h = square(cutDrift)
+	}
+	return w, h
 }
 
 func (m *motion) correct(s *sighting) {
 	x, y := m.noise(s)
-	m.x.correct(s.x, x)
-	m.y.correct(s.y, y)
-	m.w.correct(s.logW, square(widthNoise))
-	m.h.correct(s.logH, square(heightNoise))
+	m.x.correct(s.x, x*s.blur)
+	m.y.correct(s.y, y*s.blur)
+	w, h := m.slack(s)
+	m.logW.variance += w
+	m.logH.variance += h
+	// A box of quite another size is more often half hidden, or two objects, than right.
+	m.logW.correct(s.logW, s.blur*square(widthNoise)+square(s.logW-m.logW.at)/outlier)
+	m.logH.correct(s.logH, s.blur*square(heightNoise)+square(s.logH-m.logH.at)/outlier)
+	m.w, m.h, m.cut = math.Exp(m.logW.at), math.Exp(m.logH.at), s.cut
+}
+
+func (m *motion) scale(x, y float64) {
+	m.x.scale(x)
+	m.y.scale(y)
+	m.logW.at += math.Log(x)
+	m.logH.at += math.Log(y)
+	m.w, m.h = m.w*x, m.h*y
 }

@@ -56,7 +56,10 @@ type sighting struct {
 	logW, logH float64
 	score      float64
 	// doubt is what a low score adds to the cost of a match.
-	doubt     float64
+	doubt float64
+	// blur scales the variance of its box: a weak box is also a loose one.
+	blur      float64
+	cut       cut
 	confident bool
 	taken     bool
 	detection *vision.Detection
@@ -151,7 +154,7 @@ func (t *Tracker) admit(detections []vision.Detection, confident []bool) {
 	t.sightings = t.sightings[:0]
 	for i := range detections {
 		detections[i].Track = 0
-		if s, ok := newSighting(&detections[i], confident[i]); ok {
+		if s, ok := t.newSighting(&detections[i], confident[i]); ok {
 			t.sightings = append(t.sightings, s)
 		}
 	}
