@@ -5,13 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"sync"
 	"time"
 
 	"gantry/capture"
 	"gantry/pipeline/decode"
 	"gantry/pipeline/infer"
+	"gantry/pipeline/vision"
 )
 
 const (
@@ -28,10 +28,12 @@ const (
 type Camera struct {
 	config    CameraConfig
 	sink      Sink
-	filter    labelFilter
-	model     string
-	fit       decode.Fit
 	openVideo func(capture.Codec, decode.VideoOptions) (decode.Video, error)
+
+	// These belong to the analysis stage.
+	observer *observer
+	clock    mediaClock
+	found    [][]vision.Detection
 
 	decodeLog, detectLog *foldedLog
 	// Each holds a token when its stage may have work.
@@ -54,18 +56,16 @@ type Camera struct {
 
 // NewCamera checks the config against the detectors' labels. It contacts nothing.
 func NewCamera(config CameraConfig, sink Sink) (*Camera, error) {
-	var labels, models []string
-	var fits []decode.Fit
-	for _, detector := range config.Detectors {
-		labels, models, fits = append(labels, detector.labels...), append(models, detector.name), append(fits, detector.fit)
-	}
-	filter, err := newLabelFilter(labels, config)
-	if err = errors.Join(config.check(), err); err != nil {
+	if err := config.check(); err != nil {
 		return nil, fmt.Errorf("camera %s: %w", config.Name, err)
 	}
 	config.fillDefaults()
+	observer, err := newObserver(config, nil)
+	if err != nil {
+		return nil, fmt.Errorf("camera %s: %w", config.Name, err)
+	}
 	return &Camera{
-		config: config, sink: sink, filter: filter, model: strings.Join(models, ","), fit: commonFit(fits),
+		config: config, sink: sink, observer: observer,
 		openVideo:   decode.OpenVideo,
 		decodeLog:   &foldedLog{log: config.Log, message: "cannot decode"},
 		detectLog:   &foldedLog{log: config.Log, message: "detection failed"},
@@ -75,15 +75,8 @@ func NewCamera(config CameraConfig, sink Sink) (*Camera, error) {
 	}, nil
 }
 
-// commonFit lets a JPEG be decoded smaller only if every detector allows the same.
-func commonFit(fits []decode.Fit) decode.Fit {
-	for _, fit := range fits {
-		if fit != fits[0] {
-			return decode.Fit{}
-		}
-	}
-	return fits[0]
-}
+// AcceptView takes what the camera sees now for its right view, which ends ReasonMoved. Any goroutine may call it.
+func (c *Camera) AcceptView() { c.observer.view.accept() }
 
 // Run works until ctx ends. Call it once. It returns an error, after reporting bad quality, only for what a restart
 // of the process must mend: infer.ErrDeviceLost, or a decoder or detector that hangs. Nothing that it starts
@@ -130,6 +123,7 @@ func (c *Camera) runStages(ctx context.Context) {
 		PictureTimeout: c.config.PictureTimeout, Log: c.config.Log, Deliver: c.receive, Ended: c.disconnected,
 	})
 	stages.Wait()
+	c.observer.view.close()
 	if frame, ok := c.takeNewest(); ok {
 		frame.Release()
 	}

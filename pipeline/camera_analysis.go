@@ -1,9 +1,7 @@
 package pipeline
 
 import (
-	"cmp"
 	"context"
-	"slices"
 	"time"
 
 	"gantry/pipeline/decode"
@@ -12,16 +10,14 @@ import (
 
 // analysis is one picture on its way through the camera's detectors.
 type analysis struct {
-	frame      decode.Frame // for its times: the surface has been released
-	picture    *vision.Picture
-	detections []vision.Detection
+	frame   decode.Frame // for its times: the surface has been released
+	picture *vision.Picture
 }
 
 // analyse returns when ctx ends, or the GPU is lost.
 func (c *Camera) analyse(ctx context.Context) {
-	thresholds := Thresholds{Confidence: c.filter.lowest(), IoU: c.config.IoU}
 	for await(ctx, c.frameReady) {
-		err := c.analyseNewest(ctx, thresholds)
+		err := c.analyseNewest(ctx)
 		if err == nil || ctx.Err() != nil {
 			continue
 		}
@@ -37,20 +33,21 @@ func (c *Camera) analyse(ctx context.Context) {
 }
 
 // analyseNewest returns only a detector's error. It holds one turn at a time, so cameras cannot block each other.
-func (c *Camera) analyseNewest(ctx context.Context, thresholds Thresholds) error {
-	work := analysis{detections: []vision.Detection{}}
+func (c *Camera) analyseNewest(ctx context.Context) error {
+	var work analysis
+	c.found = c.found[:0]
 	defer func() {
 		if work.picture != nil {
 			work.picture.Release()
 		}
 	}()
-	for _, detector := range c.config.Detectors {
+	for i, detector := range c.config.Detectors {
 		err := detector.inTurn(ctx, func() error {
 			if work.picture == nil && !c.takePicture(&work) {
 				return nil
 			}
-			found, err := detector.Detect(ctx, work.picture, thresholds)
-			work.detections = append(work.detections, found...)
+			found, err := detector.Detect(ctx, work.picture, c.observer.thresholds[i])
+			c.found = append(c.found, found)
 			return err
 		})
 		if err != nil || work.picture == nil {
@@ -68,7 +65,7 @@ func (c *Camera) takePicture(work *analysis) (ok bool) {
 	}
 	defer work.frame.Release()
 	defer c.timing(&c.copying)()
-	picture, err := work.frame.Picture(c.fit)
+	picture, err := work.frame.Picture(c.observer.fit)
 	if err != nil {
 		c.decodeFailed(err)
 		c.mu.Lock()
@@ -81,17 +78,20 @@ func (c *Camera) takePicture(work *analysis) (ok bool) {
 }
 
 func (c *Camera) report(work *analysis) {
-	detections, counts := c.filter.apply(work.detections)
-	slices.SortStableFunc(detections, func(a, b vision.Detection) int { return cmp.Compare(b.Score, a.Score) })
+	s := scene{width: work.picture.SourceWidth, height: work.picture.SourceHeight, picture: work.picture, found: c.found}
+	c.mu.Lock()
+	s.blind, s.resumed = c.health.foresee(work.frame.Received, time.Now())
+	c.mu.Unlock()
+	s.at = c.clock.advance(work.frame.PTS, work.frame.Received, s.resumed)
+	detections, events := c.observer.observe(&s)
 	result := Result{
 		Camera: c.config.Name, Time: work.frame.Received, Latency: time.Since(work.frame.Received), PTS: work.frame.PTS,
-		Width: work.picture.SourceWidth, Height: work.picture.SourceHeight, Model: c.model,
-		Detections: detections, Picture: work.picture,
+		Width: s.width, Height: s.height, Model: c.observer.model, Detections: detections, Events: events, Picture: work.picture,
 	}
 	c.update(func() {
 		c.stats.Analysed++
 		c.stats.LastResult, result.Frame = result.Time, c.stats.Analysed
-		c.health.result(result.Time, counts)
+		c.health.result(result.Time, c.observer.sight)
 	})
 	c.sinkMu.Lock()
 	defer c.sinkMu.Unlock()

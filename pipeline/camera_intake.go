@@ -14,6 +14,9 @@ func (c *Camera) receive(packet capture.Packet) {
 	if packet.Received.IsZero() {
 		packet.Received = time.Now()
 	}
+	if c.config.Packets != nil {
+		c.config.Packets(packet)
+	}
 	c.update(func() {
 		c.stats.Received++
 		c.stats.ReceivedBytes += uint64(len(packet.Data))

@@ -9,6 +9,7 @@ import (
 
 	"gantry/pipeline/infer"
 	"gantry/pipeline/internal/steps"
+	"gantry/pipeline/internal/track"
 	"gantry/pipeline/vision"
 )
 
@@ -39,17 +40,18 @@ func TestCameraReportsResultsAndCounts(t *testing.T) {
 }
 
 func TestCameraFiltersByLabel(t *testing.T) {
+	low := float64(float32(track.LowScore))
 	for name, c := range map[string]struct {
 		config CameraConfig
 		asked  any
 		counts map[string]int
 	}{
 		"classes":   {CameraConfig{Classes: []string{"car", "truck"}}, nil, map[string]int{"car": 1, "truck": 0}},
-		"none left": {CameraConfig{Classes: []string{"truck"}, Confidence: 0.5}, 0.5, map[string]int{"truck": 0}},
+		"none left": {CameraConfig{Classes: []string{"truck"}, Confidence: 0.5}, low, map[string]int{"truck": 0}},
 		"by label": {CameraConfig{Confidence: 0.75, LabelConfidence: map[string]float32{"car": 0.5}},
-			0.5, map[string]int{"person": 1, "car": 1, "truck": 0}},
+			low, map[string]int{"person": 1, "car": 1, "truck": 0}},
 		"by label alone": {CameraConfig{LabelConfidence: map[string]float32{"car": 0.75}},
-			0.25, map[string]int{"person": 2, "car": 0, "truck": 0}},
+			low, map[string]int{"person": 2, "car": 0, "truck": 0}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"gantry/capture"
+	"gantry/pipeline/count"
 	"gantry/pipeline/decode"
 	"gantry/pipeline/tensor"
 )
@@ -36,6 +37,12 @@ type CameraConfig struct {
 	IoU float32
 	// Classes are the labels to report. Empty means all that the detectors know.
 	Classes []string
+	// Counting holds the zones, lines, rules, masks and size limits. Their classes must be among the camera's.
+	Counting count.Config
+	// View sets the picture checks. Its zero value has them all off.
+	View ViewConfig
+	// Packets, which may be nil, is called with each packet as it arrives. It must not block, or change Data.
+	Packets func(capture.Packet)
 	// PictureTimeout is the silence after which the camera is offline, and is connected anew. 0 means 4 s.
 	PictureTimeout time.Duration
 	// MaxResultAge is the age past which a result is stale.
@@ -51,10 +58,14 @@ type CameraConfig struct {
 }
 
 func (c *CameraConfig) check() error {
-	faults := []error{checkFraction("confidence", c.Confidence), checkFraction("iou", c.IoU)}
 	if c.Name == "" || c.Source == nil || len(c.Detectors) == 0 || c.Pool == nil {
-		faults = append(faults, errors.New("a name, a source, a detector and a pool are required"))
+		return errors.Join(errors.New("a name, a source, a detector and a pool are required"), c.checkSettings())
 	}
+	return c.checkSettings()
+}
+
+func (c *CameraConfig) checkSettings() error {
+	faults := []error{checkFraction("confidence", c.Confidence), checkFraction("iou", c.IoU)}
 	if paced := c.FPS >= lowestFPS; !paced && c.FPS != 0 {
 		faults = append(faults, fmt.Errorf("fps is %g; use %g or more, or 0 for no cap", c.FPS, lowestFPS))
 	}

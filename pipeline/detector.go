@@ -37,6 +37,8 @@ type Detector struct {
 	labels      []string
 	fit         decode.Fit
 	capacity    int
+	// confidence is that of the model's config, or 0 if its ensemble chooses boxes by a step that is not ours.
+	confidence float32
 	// boxSpace is nil unless the ensemble gives its boxes in the pixels of this network's input.
 	boxSpace *builtin.Network
 	turns    *semaphore.Weighted // first come, first served

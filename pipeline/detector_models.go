@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -12,6 +13,7 @@ import (
 	"gantry/pipeline/backend/builtin"
 	"gantry/pipeline/infer"
 	"gantry/pipeline/infer/repository"
+	"gantry/pipeline/internal/steps"
 )
 
 const (
@@ -77,6 +79,10 @@ func detectorOf(name string, ensemble *repository.Model) (*Detector, error) {
 	nms := builtinStep(members, "nms")
 	if nms == nil {
 		return d, nil
+	}
+	d.confidence = defaultConfidence
+	if confidence, err := strconv.ParseFloat(parameter(nms, steps.Confidence), 32); err == nil { // else it is not set
+		d.confidence = max(float32(confidence), math.SmallestNonzeroFloat32)
 	}
 	if parameter(nms, "box_space") == "letterbox" {
 		settings, err := builtin.ReadNetwork(nms.Dir())

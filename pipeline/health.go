@@ -1,9 +1,6 @@
 package pipeline
 
-import (
-	"maps"
-	"time"
-)
+import "time"
 
 // health decides a camera's State from what has happened to it. It is pure: time is passed in.
 type health struct {
@@ -17,9 +14,10 @@ type health struct {
 	// A spell is an unbroken run of decodable packets. Only a picture of the present spell can make the camera good.
 	spellStart time.Time
 	resultTime time.Time
-	counts     map[string]int // nil until this spell has a result
+	sight      *sight // nil until this spell has a result
 
 	state State
+	shown *sight // in state
 }
 
 func newHealth(camera string, pictureTimeout, maxResultAge time.Duration, now time.Time) *health {
@@ -32,7 +30,7 @@ func newHealth(camera string, pictureTimeout, maxResultAge time.Duration, now ti
 // packet notes an arrival, and reports whether it begins a spell.
 func (h *health) packet(received time.Time, keyframe, afterGap bool) (newSpell bool) {
 	if received.Sub(h.lastPacket) > h.pictureTimeout {
-		h.counts, h.spellStart, newSpell = nil, received, true
+		h.sight, h.spellStart, newSpell = nil, received, true
 	}
 	h.lastPacket = received
 	switch {
@@ -40,7 +38,7 @@ func (h *health) packet(received time.Time, keyframe, afterGap bool) (newSpell b
 		h.link = ReasonWaitingForKeyframe
 		return false
 	case h.link != ReasonOK:
-		h.link, h.counts, h.spellStart = ReasonOK, nil, received
+		h.link, h.sight, h.spellStart = ReasonOK, nil, received
 		return true
 	}
 	return newSpell
@@ -59,26 +57,32 @@ func (h *health) current(received time.Time) bool {
 	return h.link == ReasonOK && !received.Before(h.spellStart)
 }
 
-// result notes the counts in a picture that arrived at that time.
-func (h *health) result(received time.Time, counts map[string]int) {
+// foresee reports whether the camera will be blind even with a sound picture that arrived at that time,
+// and whether it is blind until then.
+func (h *health) foresee(received, now time.Time) (blind, resumed bool) {
+	with := *h
+	with.result(received, &sight{})
+	return !h.current(received) || with.reason(now) != ReasonOK, h.reason(now) != ReasonOK
+}
+
+// result notes what was seen in a picture that arrived at that time.
+func (h *health) result(received time.Time, seen *sight) {
 	h.detectorFailed = false
 	if h.current(received) {
-		h.resultTime, h.counts = received, counts
+		h.resultTime, h.sight = received, seen
 	}
 }
 
 // observe returns the state now, and whether it differs from the last one in more than its times.
 func (h *health) observe(now time.Time) (state State, changed bool) {
 	last := h.state
-	h.state.Time, h.state.Reason, h.state.Counts = now, h.reason(now), nil
-	h.state.Quality = h.state.Reason.quality()
-	if h.state.Quality == Good {
-		h.state.Counts = h.counts
-	}
+	h.state.Time, h.state.Reason = now, h.reason(now)
+	h.sight.describe(&h.state)
 	if last.Quality != Good && last.Reason != ReasonStopped {
 		h.state.Blind += now.Sub(last.Time)
 	}
-	return h.state, h.state.Reason != last.Reason || !maps.Equal(h.state.Counts, last.Counts)
+	changed, h.shown = h.state.differs(&last, h.sight != h.shown), h.sight
+	return h.state, changed
 }
 
 func (h *health) reason(now time.Time) Reason {
@@ -93,9 +97,9 @@ func (h *health) reason(now time.Time) Reason {
 		return h.link
 	case h.detectorFailed:
 		return ReasonDetectorFailed
-	case h.counts != nil && now.Sub(h.resultTime) <= h.maxResultAge:
-		return ReasonOK
-	case h.counts != nil || now.Sub(h.spellStart) > h.maxResultAge || h.state.Reason == ReasonOK:
+	case h.sight != nil && now.Sub(h.resultTime) <= h.maxResultAge:
+		return h.sight.fault
+	case h.sight != nil || now.Sub(h.spellStart) > h.maxResultAge || h.state.Reason == ReasonOK:
 		return ReasonTooOld
 	}
 	// The spell's first result is on its way. Until then the camera stays blind for the reason it had.

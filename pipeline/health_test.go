@@ -85,15 +85,15 @@ func TestResultFromBeforeAReconnectDoesNotCount(t *testing.T) {
 	h.disconnected(false)
 	h.observe(at(2))
 	h.packet(at(3), true, true)
-	h.result(at(1), map[string]int{"person": 0})
+	h.result(at(1), &sight{counts: map[string]int{"person": 0}})
 	if state, _ := h.observe(at(4)); state.Reason != ReasonOffline {
 		t.Errorf("after the old picture's result: %+v", state)
 	}
-	h.result(at(3), map[string]int{"person": 1})
+	h.result(at(3), &sight{counts: map[string]int{"person": 1}})
 	if state, changed := h.observe(at(5)); state.Reason != ReasonOK || !changed || state.Blind != 5*time.Second {
 		t.Errorf("after the new picture's result: %+v", state)
 	}
-	h.result(at(4), map[string]int{"person": 2})
+	h.result(at(4), &sight{counts: map[string]int{"person": 2}})
 	if state, changed := h.observe(at(6)); !changed || state.Counts["person"] != 2 || state.Blind != 5*time.Second {
 		t.Errorf("after another count: %+v, changed %v", state, changed)
 	}

@@ -8,28 +8,22 @@ import (
 	"slices"
 
 	"gantry/internal/spelling"
-	"gantry/pipeline/vision"
+	"gantry/pipeline/internal/rules"
 )
 
-// defaultConfidence is for the labels that a map of confidences leaves out.
+// defaultConfidence is for the labels that a map of confidences leaves out, and for a model that sets none.
 const defaultConfidence = 0.25
 
-// labelFilter holds the labels that a camera reports, and the score that each must exceed.
-type labelFilter map[string]float32
-
-func newLabelFilter(known []string, config CameraConfig) (labelFilter, error) {
+// chooseLabels returns the labels that a camera reports, and the score that each must exceed from each detector.
+func chooseLabels(detectors []*Detector, config CameraConfig) (labels []rules.Label, bars [][]float32, err error) {
+	var known []string
+	for _, detector := range detectors {
+		known = append(known, detector.labels...)
+	}
 	// An empty label is a class id that stands for nothing, as DETR has.
-	known = slices.DeleteFunc(slices.Clone(known), func(label string) bool { return label == "" })
-	var faults []error
-	for _, label := range config.Classes {
-		faults = append(faults, checkLabel("classes", label, known))
-	}
-	for _, label := range slices.Sorted(maps.Keys(config.LabelConfidence)) {
-		faults = append(faults, checkLabel("confidence", label, known),
-			checkFraction("confidence of "+label, config.LabelConfidence[label]))
-	}
-	if err := errors.Join(faults...); err != nil {
-		return nil, err
+	known = slices.DeleteFunc(known, func(label string) bool { return label == "" })
+	if err := checkLabels(known, config); err != nil {
+		return nil, nil, err
 	}
 	wanted, confidence := config.Classes, config.Confidence
 	if len(wanted) == 0 {
@@ -38,30 +32,42 @@ func newLabelFilter(known []string, config CameraConfig) (labelFilter, error) {
 	if len(config.LabelConfidence) > 0 {
 		confidence = cmp.Or(confidence, defaultConfidence)
 	}
-	filter := labelFilter{}
-	for _, label := range wanted {
-		filter[label] = cmp.Or(config.LabelConfidence[label], confidence)
+	bars = make([][]float32, len(detectors))
+	for at, name := range wanted {
+		if slices.Contains(wanted[:at], name) {
+			continue
+		}
+		label := rules.Label{Name: name, Confidence: 1}
+		for i, detector := range detectors {
+			bar := cmp.Or(config.LabelConfidence[name], confidence, detector.confidence)
+			bars[i] = append(bars[i], bar)
+			if slices.Contains(detector.labels, name) {
+				label.Confidence = min(label.Confidence, bar)
+			}
+		}
+		labels = append(labels, label)
 	}
-	return filter, nil
+	return labels, bars, nil
 }
 
-// lowest is the confidence to ask of the detectors.
-func (f labelFilter) lowest() float32 { return slices.Min(slices.Collect(maps.Values(f))) }
-
-// apply removes the unwanted detections in place, and counts the rest.
-func (f labelFilter) apply(detections []vision.Detection) (kept []vision.Detection, counts map[string]int) {
-	counts = make(map[string]int, len(f))
-	for label := range f {
-		counts[label] = 0
+func checkLabels(known []string, config CameraConfig) error {
+	if len(known) == 0 {
+		return errors.New("there are no labels; give a detector that has some")
 	}
-	kept = slices.DeleteFunc(detections, func(d vision.Detection) bool {
-		confidence, wanted := f[d.Label]
-		return !wanted || d.Score <= confidence
-	})
-	for _, detection := range kept {
-		counts[detection.Label]++
+	var faults []error
+	for _, label := range config.Classes {
+		faults = append(faults, checkLabel("classes", label, known))
 	}
-	return kept, counts
+	for _, label := range slices.Sorted(maps.Keys(config.LabelConfidence)) {
+		faults = append(faults, checkLabel("confidence", label, known),
+			checkFraction("confidence of "+label, config.LabelConfidence[label]))
+	}
+	for _, mask := range config.Counting.Masks {
+		for _, label := range mask.Classes {
+			faults = append(faults, checkLabel("masks", label, known))
+		}
+	}
+	return errors.Join(faults...)
 }
 
 func checkLabel(key, label string, known []string) error {

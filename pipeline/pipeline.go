@@ -5,6 +5,7 @@ package pipeline
 import (
 	"time"
 
+	"gantry/pipeline/count"
 	"gantry/pipeline/vision"
 )
 
@@ -12,7 +13,7 @@ import (
 type Sink interface {
 	// Detections is called for each analysed picture.
 	Detections(Result)
-	// State is called when the reason or the counts change: first with ReasonStarting, last with ReasonStopped,
+	// State is called when anything in it changes but its times: first with ReasonStarting, last with ReasonStopped,
 	// or with ReasonDetectorFailed if that ended the camera.
 	State(State)
 }
@@ -32,8 +33,10 @@ type Result struct {
 	Model string
 	// Detections is best first, and never nil. The sink may keep it.
 	Detections []vision.Detection
+	// Events is what this picture caused, in order. The sink may keep it.
+	Events []count.Event
 	// Picture is borrowed for the call: a sink that wants it for longer calls its Share.
-	// A JPEG may have been decoded at less than Width x Height.
+	// A JPEG may have been decoded at less than Width x Height. It is nil for a Replay of detections.
 	Picture *vision.Picture
 }
 

@@ -244,10 +244,12 @@ func (w *watched) Detections(result Result) {
 }
 
 func (w *watched) State(state State) {
-	if (state.Counts != nil) != (state.Quality == Good) {
+	if good := state.Quality == Good; (state.Counts != nil) != good || (state.Zones != nil) != good || (state.Rules != nil) != good {
 		w.t.Errorf("quality %s with counts %v", state.Quality, state.Counts)
 	}
-	w.camera.State() // must not deadlock
+	if w.camera != nil {
+		w.camera.State() // must not deadlock
+	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.states = append(w.states, state)

@@ -1,6 +1,11 @@
 package pipeline
 
-import "time"
+import (
+	"slices"
+	"time"
+
+	"gantry/pipeline/count"
+)
 
 // Quality says whether a camera's counts can be believed.
 type Quality string
@@ -68,6 +73,16 @@ type State struct {
 	Reason  Reason
 	// Counts is nil unless Quality is Good, and then holds every configured label. It is shared: do not change it.
 	Counts map[string]int
+	// Zones and Rules are nil unless Quality is Good, and then hold every configured one by name. They are shared too.
+	Zones map[string]count.ZoneState
+	Rules map[string]bool
+	// Warnings are the faults of the picture whose checks are set to Warn, in order of code. They are shared too.
+	Warnings []Reason
 	// Blind is the total time, up to Time, that the camera has run with another quality than Good.
 	Blind time.Duration
+}
+
+// differs ignores the times. newSight says whether the two were made from different sights.
+func (s *State) differs(last *State, newSight bool) bool {
+	return s.Reason != last.Reason || newSight && s.Quality == Good || !slices.Equal(s.Warnings, last.Warnings)
 }

@@ -1,0 +1,173 @@
+package pipeline
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+
+	"gantry/pipeline/count"
+	"gantry/pipeline/decode"
+	"gantry/pipeline/internal/rules"
+	"gantry/pipeline/internal/track"
+	"gantry/pipeline/vision"
+)
+
+// sight is what a picture gives to a State. It is never changed, and stays the same one while its contents would.
+type sight struct {
+	fault    Reason // of the picture, or ReasonOK
+	warnings []Reason
+	counts   map[string]int
+	zones    map[string]count.ZoneState
+	rules    map[string]bool
+}
+
+// describe fills in a state that has its Reason. s may be nil unless that is ReasonOK.
+func (s *sight) describe(state *State) {
+	state.Quality = state.Reason.quality()
+	state.Counts, state.Zones, state.Rules, state.Warnings = nil, nil, nil, nil
+	if s != nil && state.Reason == s.fault {
+		state.Warnings = s.warnings
+	}
+	if state.Quality == Good {
+		state.Counts, state.Zones, state.Rules = s.counts, s.zones, s.rules
+	}
+}
+
+// scene is one picture and what was found in it.
+type scene struct {
+	at            time.Duration // media time
+	width, height int
+	picture       *vision.Picture      // nil if there are only boxes
+	found         [][]vision.Detection // by detector; borrowed
+	// blind says that the camera's state will not be good whatever the picture shows, and resumed that it has not been.
+	blind, resumed bool
+}
+
+// observer is all that comes after detection, for both Camera and Replay: filters, tracker, picture checks and rules.
+// One goroutine uses it at a time.
+type observer struct {
+	model      string
+	fit        decode.Fit
+	labels     []rules.Label
+	bars       [][]float32  // the score that a box must exceed, by detector and place in labels
+	thresholds []Thresholds // what each detector is asked for
+
+	tracker *track.Tracker
+	engine  *rules.Engine
+	view    *viewWatch
+
+	sight       *sight
+	interrupted bool // the engine has missed a picture
+	frame       rules.Frame
+	confident   []bool // of frame.Detections
+	counts      []int  // by place in labels, as in sight
+	next        []int
+}
+
+// newObserver wants a config with its defaults filled in. labels stand in for the detectors' if it has none.
+func newObserver(config CameraConfig, labels []string) (*observer, error) {
+	detectors := config.Detectors
+	if len(detectors) == 0 {
+		detectors = []*Detector{{labels: labels, confidence: defaultConfidence}}
+	}
+	o := &observer{tracker: track.New(), fit: detectors[0].fit}
+	var err error
+	if o.labels, o.bars, err = chooseLabels(detectors, config); err != nil {
+		return nil, err
+	}
+	if o.engine, err = rules.New(config.Counting, o.labels); err != nil {
+		return nil, err
+	}
+	var models []string
+	for i, detector := range detectors {
+		models = append(models, detector.name)
+		if detector.fit != o.fit { // a JPEG is decoded smaller only if every detector allows the same
+			o.fit = decode.Fit{}
+		}
+		lowest := min(slices.Min(o.bars[i]), o.engine.LowestConfidence(), track.LowScore)
+		o.thresholds = append(o.thresholds, Thresholds{Confidence: lowest, IoU: config.IoU})
+	}
+	o.model = strings.Join(models, ",")
+	o.counts, o.next = make([]int, len(o.labels)), make([]int, len(o.labels))
+	o.view, err = newViewWatch(config.View, config.Log)
+	return o, err
+}
+
+// observe returns the result's detections and events, which the caller owns, and updates sight.
+func (o *observer) observe(s *scene) (detections []vision.Detection, events []count.Event) {
+	frame := &o.frame
+	o.screen(s)
+	frame.Objects = o.tracker.Update(s.at, s.width, s.height, frame.Detections, frame.Starters)
+	detections = o.published()
+
+	var next sight
+	if o.sight != nil {
+		next = *o.sight
+	}
+	changed := o.sight == nil
+	if s.picture != nil {
+		if fault, warnings := o.view.inspect(s.at, s.picture, detections); fault != next.fault || !slices.Equal(warnings, next.warnings) {
+			next.fault, next.warnings, changed = fault, slices.Clone(warnings), true
+		}
+	}
+	frame.At, frame.Resumed, frame.Doubtful = s.at, s.resumed || o.interrupted, false
+	if o.interrupted = s.blind || next.fault != ReasonOK; !o.interrupted {
+		var moved bool
+		events, moved = o.engine.Update(frame)
+		changed = changed || moved
+	}
+	if next.counts == nil || !slices.Equal(o.next, o.counts) {
+		o.counts, o.next = o.next, o.counts
+		next.counts, changed = make(map[string]int, len(o.labels)), true
+		for class, label := range o.labels {
+			next.counts[label.Name] = o.counts[class]
+		}
+	}
+	if changed {
+		next.zones, next.rules = o.engine.Zones(), o.engine.Rules()
+		o.sight = new(next)
+	}
+	return detections, events
+}
+
+// screen puts the boxes that pass the classes, sizes and masks into frame, and counts the confident ones in next.
+func (o *observer) screen(s *scene) {
+	frame := &o.frame
+	frame.Detections, frame.Starters, o.confident = frame.Detections[:0], frame.Starters[:0], o.confident[:0]
+	clear(o.next)
+	o.engine.Resize(s.width, s.height)
+	for detector, found := range s.found {
+		for _, d := range found {
+			class, ok := o.engine.Admits(&d)
+			if !ok {
+				continue
+			}
+			confident := d.Score > o.bars[detector][class]
+			starter := confident || o.engine.Wants(class, &d)
+			if confident {
+				o.next[class]++
+			}
+			if d.Track = 0; starter || d.Score >= track.LowScore {
+				frame.Detections, frame.Starters = append(frame.Detections, d), append(frame.Starters, starter)
+				o.confident = append(o.confident, confident)
+			}
+		}
+	}
+}
+
+// published copies out the confident boxes, best first.
+func (o *observer) published() []vision.Detection {
+	total := 0
+	for _, n := range o.next {
+		total += n
+	}
+	detections := make([]vision.Detection, 0, total)
+	for i, confident := range o.confident {
+		if confident {
+			detections = append(detections, o.frame.Detections[i])
+		}
+	}
+	slices.SortStableFunc(detections, func(a, b vision.Detection) int { return cmp.Compare(b.Score, a.Score) })
+	return detections
+}
