@@ -28,11 +28,30 @@ server:
 #   client_id: gantry-line3           # by default gantry-<node>
 #   username: gantry
 #   password_file: mqtt.password      # or password: 'in single quotes'
-#   detections: true                  # false leaves only status and state
+#   detections: true                  # false leaves only state and events
 #   tls:
 #     ca: plant-ca.pem                # by default the system's authorities
 #     cert: box.pem                   # only for a broker that asks for a client certificate
 #     key: box.key
+#   commands:                         # without this, commands from the broker are refused
+#     token_file: command.token
+#   sparkplug:                        # Sparkplug B, beside the JSON
+#     group: plant1
+#     primary_host: scada1            # keep events until this host is online
+#     commands: false                 # true lets the host reset totals and accept a view
+
+# Read-only Modbus TCP, of all that has a modbus_address. `gantry tags` lists the registers.
+# modbus:
+#   listen: 127.0.0.1:5020
+
+# Events wait here for the broker. Past this size the oldest go.
+# store: {max_size: 256MB}
+
+# When each line's since_reset is cleared.
+# shifts: {times: ["06:00", "14:00", "22:00"], time_zone: Europe/Berlin}
+
+# Limits on snapshots and clips, and how their readers reach this box's HTTP port.
+# evidence: {max_size: 2GB, max_age: 30d, url: "http://box3.example:8000"}
 
 # Any camera key but name. A camera's own value replaces the one here.
 camera_defaults:
@@ -41,6 +60,7 @@ camera_defaults:
   transport: tcp       # for RTSP: tcp or udp
   color_range: auto    # full or limited, for a camera whose video states the wrong one
   picture_timeout: 4s  # after this long with no picture, the camera is offline and is connected anew
+  checks: {frozen: bad, covered: bad, dark: bad, blurred: bad, moved: bad}  # or warn, or off
   # max_result_age: 10s  # an older result is stale; by default 5s, or more at a low fps
 
 cameras:
@@ -52,3 +72,14 @@ cameras:
     # classes: [person, truck]  # by default all that the model knows
     # confidence: 0.4           # by default the model's, 0.25; or by label: {person: 0.5, truck: 0.3}
     # iou: 0.5                  # by default the model's, 0.45
+    # modbus_address: 100
+    # evidence: {events: [line_crossed, rule_raised], snapshot: true, clip: true}
+    # Points are [x, y] in fractions of the picture, from its top left corner.
+    # zones:
+    #   - {name: bay, polygon: [[0.1, 0.5], [0.6, 0.5], [0.6, 1], [0.1, 1]], off_delay: 2s, modbus_address: 120}
+    # lines:                    # facing from "from" to "to", left to right is "in"
+    #   - {name: gate, from: [0.5, 1], to: [0.5, 0], classes: [truck], modbus_address: 140}
+    # masks:                    # what stands here is ignored
+    #   - {polygon: [[0, 0], [1, 0], [1, 0.1], [0, 0.1]]}
+    # rules:
+    #   - {name: near_miss, together: [person, truck], zone: bay, on_delay: 1s}

@@ -23,6 +23,7 @@ const (
 type commandLine struct {
 	Run      runCommand      `cmd:"" help:"Run the appliance."`
 	Check    checkCommand    `cmd:"" help:"List every fault in a config file. Contacts nothing."`
+	Command  commandCommand  `cmd:"" help:"Reset totals or accept a camera's view, in the Gantry that runs on this box."`
 	Detect   detectCommand   `cmd:"" help:"Detect objects in images, folders, videos or cameras."`
 	Model    modelCommand    `cmd:"" help:"Manage a model repository."`
 	Simulate simulateCommand `cmd:"" help:"Play a video file as RTSP and MJPEG cameras on loopback."`

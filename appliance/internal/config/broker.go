@@ -3,15 +3,15 @@ package config
 import (
 	"errors"
 
-	"gantry/appliance/internal/publish"
+	"gantry/appliance/internal/broker"
 )
 
 // ParseBroker reads a URL as mqtt.url takes it. The error never quotes it.
-func ParseBroker(url string) (publish.Broker, error) {
+func ParseBroker(url string) (broker.Broker, error) {
 	r := &reader{faults: &Faults{}}
-	broker := r.broker(&value{kind: scalar, text: url})
+	server := r.broker(&value{kind: scalar, text: url})
 	if len(r.faults.List) > 0 {
-		return publish.Broker{}, errors.New(r.faults.List[0].Problem)
+		return broker.Broker{}, errors.New(r.faults.List[0].Problem)
 	}
-	return broker, nil
+	return server, nil
 }

@@ -3,10 +3,14 @@ package config
 import (
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 
+	"gantry/appliance/internal/feed"
+	"gantry/appliance/internal/modbus"
 	"gantry/appliance/internal/sources"
 	"gantry/capture/file"
+	"gantry/pipeline"
 	"gantry/pipeline/decode"
 )
 
@@ -25,7 +29,9 @@ type draft struct {
 	url             *value
 	models, classes []*value
 	// confidences are named by their labels.
-	confidences []*value
+	confidences                []*value
+	zones, lines, masks, rules *value
+	address                    *value
 }
 
 func (r *reader) cameras(root *value, models *catalogue) []Camera {
@@ -66,8 +72,18 @@ func (r *reader) cameras(root *value, models *catalogue) []Camera {
 		default:
 			lines[camera.Name] = name.line
 		}
-		r.source(entry, &camera)
-		r.labels(&camera, models.labels(entry, &camera))
+		if !r.rulesOnly {
+			r.source(entry, &camera)
+		}
+		known := models.labels(entry, &camera)
+		r.cameraLabels(&camera, known)
+		r.checkSizes(entry, camera.Counting.MinSize, camera.Counting.MaxSize)
+		r.noteAddress(camera.Name, modbus.KindCamera, "", camera.address)
+		countingReader{r, &camera, known}.read()
+		if r.labels != nil {
+			known = r.labels
+		}
+		camera.complete(known)
 		cameras = append(cameras, camera.Camera)
 	}
 	return cameras
@@ -75,18 +91,14 @@ func (r *reader) cameras(root *value, models *catalogue) []Camera {
 
 // cameraKeys replaces the slices of the draft and never changes them, as they may be shared with the defaults.
 func (r *reader) cameraKeys(section *value, c *draft) bool {
-	return r.section(section, r.loginKeys(section, &c.Source.Username, &c.Source.Password, keys{
+	return r.section(section, r.loginKeys(section, &c.Source.Username, &c.Source.Password, r.sizeKeys(&c.Counting.MinSize, &c.Counting.MaxSize, keys{
 		"name":        func(v *value) { c.Name = r.name(v) },
 		"title":       func(v *value) { c.Title = r.text(v) },
 		"url":         func(v *value) { c.url, c.Source.URL = v, r.text(v) },
 		"transport":   func(v *value) { c.Source.Transport = r.choice(v, "tcp", "udp") },
 		"color_range": func(v *value) { c.ColorRange = r.colorRange(v) },
 		"model":       func(v *value) { c.models = r.each(v) },
-		"classes": func(v *value) {
-			if c.classes = v.items; v.kind != list {
-				c.classes = []*value{v}
-			}
-		},
+		"classes":     func(v *value) { c.classes = listed(v) },
 		"confidence": func(v *value) {
 			if c.confidences = v.items; v.kind != mapping {
 				c.Confidence, c.confidences = r.confidence(v), nil
@@ -97,9 +109,58 @@ func (r *reader) cameraKeys(section *value, c *draft) bool {
 			c.FPS = r.number(v, func(n float64) bool { return n == 0 || n >= minFPS && n <= maxFPS },
 				"a number from 0.001 to 1000, or 0 for every frame")
 		},
-		"picture_timeout": func(v *value) { c.PictureTimeout = r.duration(v) },
-		"max_result_age":  func(v *value) { c.MaxResultAge = r.duration(v) },
-	}), "zones", "lines", "modbus_address")
+		"picture_timeout": func(v *value) { c.PictureTimeout = r.timeout(v) },
+		"max_result_age":  func(v *value) { c.MaxResultAge = r.timeout(v) },
+		"zones":           func(v *value) { c.zones = v },
+		"lines":           func(v *value) { c.lines = v },
+		"masks":           func(v *value) { c.masks = v },
+		"rules":           func(v *value) { c.rules = v },
+		"checks":          func(v *value) { r.checks(v, &c.View) },
+		"evidence":        func(v *value) { c.Evidence = r.cameraEvidence(v) },
+		"modbus_address":  func(v *value) { c.address, c.Feed.ModbusAddress = v, r.modbusAddress(v) },
+	})))
+}
+
+// checks takes one severity for all, or a map that changes only the checks that it names.
+func (r *reader) checks(section *value, view *pipeline.ViewConfig) {
+	known := keys{}
+	for name, severity := range map[string]*pipeline.Severity{
+		"frozen": &view.Frozen, "covered": &view.Covered, "dark": &view.Dark, "blurred": &view.Blurred, "moved": &view.Moved,
+	} {
+		known[name] = func(v *value) {
+			*severity = pipeline.Severity(r.choice(v, string(pipeline.Fail), string(pipeline.Warn), string(pipeline.Ignore)))
+		}
+		if section.kind == scalar {
+			known[name](section)
+		}
+	}
+	if section.kind != scalar {
+		r.section(section, known)
+	}
+}
+
+// complete fills in what follows from the camera's other settings.
+func (c *draft) complete(known []string) {
+	for _, label := range known {
+		if label != "" && !slices.Contains(c.ModelLabels, label) {
+			c.ModelLabels = append(c.ModelLabels, label)
+		}
+	}
+	c.Feed.Name, c.Feed.Title, c.Feed.Labels = c.Name, c.Title, c.Classes
+	if len(c.Classes) == 0 {
+		c.Feed.Labels, c.Feed.LabelsFromModel = c.ModelLabels, true
+	}
+	for _, parts := range [][]feed.Part{c.Feed.Zones, c.Feed.Lines} {
+		for i := range parts {
+			if len(parts[i].Labels) == 0 {
+				parts[i].Labels, parts[i].LabelsFromModel = c.Feed.Labels, c.Feed.LabelsFromModel
+			}
+		}
+	}
+	if c.Evidence != nil {
+		own := *c.Evidence // may be that of camera_defaults
+		own.Counting, c.Evidence = c.Counting, &own
+	}
 }
 
 // defaultPassword lets the password in camera_defaults complete a URL that names only a user.
@@ -143,11 +204,13 @@ func (r *reader) source(entry *value, c *draft) {
 	}
 }
 
-// labels fills in the classes and confidences as the models spell them. Known is nil if a model is at fault.
-func (r *reader) labels(c *draft, known []string) {
+// cameraLabels fills in the classes and confidences as the models spell them. Known is nil if a model is at fault.
+func (r *reader) cameraLabels(c *draft, known []string) {
 	for _, v := range c.classes {
 		if text := r.text(v); text != "" {
-			c.Classes = append(c.Classes, r.label(v, text, known))
+			if label := r.label(v, text, known); !slices.Contains(c.Classes, label) {
+				c.Classes = append(c.Classes, label)
+			}
 		}
 	}
 	for _, v := range c.confidences {

@@ -30,6 +30,9 @@ type labelsResult struct {
 
 func (r *reader) catalogue(root *value, dir string) *catalogue {
 	c := &catalogue{reader: r, dir: dir, read: map[string]labelsResult{}}
+	if r.labels != nil {
+		return c
+	}
 	entries, err := os.ReadDir(dir)
 	if failure := new(fs.PathError); errors.As(err, &failure) {
 		line := root.line
@@ -85,7 +88,7 @@ func (c *catalogue) modelLabels(v *value, model string) []string {
 		c.reader.fault(v, "found %s, expected a name, or a name and a version from 1, as in yolov8s:2", shown(model))
 		return nil
 	case c.names == nil:
-		return nil
+		return c.reader.labels
 	case !slices.Contains(c.names, name):
 		c.reader.fault(v, "%s is not in %s, where 'gantry model add' puts it; %s",
 			shown(name), c.dir, spelling.Advice(name, c.names, "models"))
@@ -114,6 +117,9 @@ func (r *reader) label(v *value, typed string, known []string) string {
 	switch same = slices.Compact(same); {
 	case len(same) == 1:
 		return same[0]
+	case r.labels != nil:
+		r.labels = append(r.labels, typed)
+		return typed
 	case notID == nil && id >= 0 && id < len(known) && known[id] != "":
 		r.fault(v, "classes go by label, and not by number; write %s", shown(known[id]))
 	case strings.ContainsAny(typed, ",;"):

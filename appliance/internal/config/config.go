@@ -4,11 +4,18 @@ package config
 import (
 	"fmt"
 	"path/filepath"
+	"slices"
 	"time"
 
+	"gantry/appliance/internal/evidence"
+	"gantry/appliance/internal/feed"
+	"gantry/appliance/internal/modbus"
 	"gantry/appliance/internal/publish"
 	"gantry/appliance/internal/sources"
+	"gantry/appliance/internal/sparkplug"
 	"gantry/internal/textfile"
+	"gantry/pipeline"
+	"gantry/pipeline/count"
 	"gantry/pipeline/decode"
 )
 
@@ -20,8 +27,24 @@ type Config struct {
 	Models         Models
 	Server         Server
 	// MQTT is nil if nothing is to be published.
-	MQTT    *publish.Config
-	Cameras []Camera
+	MQTT *publish.Config
+	// Sparkplug and Modbus are nil if they are off.
+	Sparkplug *sparkplug.Config
+	Modbus    *modbus.Config
+	// StoreBytes caps the store of events. 0 leaves that to the store.
+	StoreBytes int64
+	Shifts     feed.Shifts
+	Evidence   evidence.Config
+	Cameras    []Camera
+}
+
+// FeedCameras describes the cameras' tags.
+func (c *Config) FeedCameras() []feed.Camera {
+	cameras := make([]feed.Camera, len(c.Cameras))
+	for i, camera := range c.Cameras {
+		cameras[i] = camera.Feed
+	}
+	return cameras
 }
 
 // Models says where the models are and what runs them.
@@ -41,6 +64,21 @@ type Camera struct {
 	Classes                      []string
 	PictureTimeout, MaxResultAge time.Duration
 	ColorRange                   decode.Range
+	Counting                     count.Config
+	View                         pipeline.ViewConfig
+	// Evidence is nil if none is kept.
+	Evidence *evidence.CameraConfig
+	Feed     feed.Camera
+	// ModelLabels are all that the camera's models know.
+	ModelLabels []string
+}
+
+// Pipeline returns the camera's settings, for the caller to add a source, detectors and what those need.
+func (c Camera) Pipeline() pipeline.CameraConfig {
+	return pipeline.CameraConfig{
+		Name: c.Name, FPS: c.FPS, Confidence: c.Confidence, LabelConfidence: c.LabelConfidence, IoU: c.IoU, Classes: c.Classes,
+		PictureTimeout: c.PictureTimeout, MaxResultAge: c.MaxResultAge, ColorRange: c.ColorRange, Counting: c.Counting, View: c.View,
+	}
 }
 
 func defaults() Config {
@@ -55,12 +93,24 @@ func cameraDefaults() Camera {
 	return Camera{
 		Source: sources.Config{Transport: "tcp", Loop: true, Paced: true},
 		Models: []string{"yolov8s"}, FPS: 5, PictureTimeout: 4 * time.Second,
+		View: pipeline.ViewConfig{
+			Frozen: pipeline.Fail, Covered: pipeline.Fail, Dark: pipeline.Fail, Blurred: pipeline.Fail, Moved: pipeline.Fail,
+		},
+		Feed: feed.Camera{ModbusAddress: feed.NoAddress},
 	}
 }
 
 // Load reads the file and the files that it names, and contacts nothing. If it can be read but is wrong,
 // the error is a *Faults.
-func Load(path string) (*Config, error) {
+func Load(path string) (*Config, error) { return load(path, &reader{}) }
+
+// LoadRules is Load for trying a camera's rules on a recording: it needs no camera's address, no secret and no broker.
+// Given labels, it needs no model either.
+func LoadRules(path string, labels []string) (*Config, error) {
+	return load(path, &reader{rulesOnly: true, labels: slices.Clone(labels)})
+}
+
+func load(path string, r *reader) (*Config, error) {
 	text, err := textfile.Read(path, maxFileBytes)
 	if err != nil {
 		return nil, fmt.Errorf("config: %w", err)
@@ -69,7 +119,7 @@ func Load(path string) (*Config, error) {
 	if err != nil {
 		return nil, fmt.Errorf("config: %w", err)
 	}
-	r := &reader{dir: dir, faults: &Faults{File: path}}
+	r.dir, r.faults, r.addresses = dir, &Faults{File: path}, map[blockOwner]*value{}
 	var config *Config
 	if root := r.parse(text); root != nil {
 		config = r.config(root)

@@ -12,10 +12,13 @@ import (
 	"time"
 	"unicode/utf16"
 
+	"gantry/appliance/internal/broker"
+	"gantry/appliance/internal/feed"
 	"gantry/appliance/internal/publish"
 	"gantry/appliance/internal/sources"
 	"gantry/appliance/internal/testbroker"
 	"gantry/internal/testenv"
+	"gantry/pipeline"
 	"gantry/pipeline/decode"
 )
 
@@ -115,10 +118,13 @@ func everyKeySite(t testing.TB) site {
 func TestEveryKey(t *testing.T) {
 	s := everyKeySite(t)
 	got := s.load(everyKey)
-	equal(t, got.MQTT, &publish.Config{Prefix: "plant/vision", ClientID: "box-3", Brokers: []publish.Broker{
+	equal(t, got.MQTT, &publish.Config{Prefix: "plant/vision", ClientID: "box-3", Brokers: []broker.Broker{
 		{Address: "first:1883", Username: "box"}, {Address: "second:1884", Username: "box", Password: "p@ss"},
 	}})
 	got.MQTT = nil
+	for i := range got.Cameras { // these have a test of their own
+		got.Cameras[i].View, got.Cameras[i].Feed, got.Cameras[i].ModelLabels = pipeline.ViewConfig{}, feed.Camera{}, nil
+	}
 	equal(t, got, &Config{
 		Node: "line3", StateDir: s.dir + "/state", Models: Models{s.dir + "/models", "cpu"},
 		Server: Server{HTTP: "0.0.0.0:9000", Metrics: "[::1]:0"},
@@ -213,10 +219,11 @@ func TestTheSamplesExamplesWork(t *testing.T) {
 	certificates := testbroker.NewCertificates(t)
 	s.write("mqtt.password", "a\n")
 	s.write("dock.password", "b\n")
-	text := regexp.MustCompile(`(?m)^( *)# ( *[a-z_]+:)`).ReplaceAllString(sampleConfig(t), "$1$2")
+	s.write("command.token", "0123456789abcdef\n")
+	text := regexp.MustCompile(`(?m)^( *)# ( *(- \{)?[a-z_]+:)`).ReplaceAllString(sampleConfig(t), "$1$2")
 	got := s.load(strings.NewReplacer("/srv/", "", "plant-ca.pem", certificates.CA, "box.pem", certificates.Cert,
 		"box.key", certificates.Key).Replace(text))
-	equal(t, got.MQTT.Brokers, []publish.Broker{{Address: "broker.example:8883", TLS: true, Username: "gantry", Password: "a"}})
+	equal(t, got.MQTT.Brokers, []broker.Broker{{Address: "broker.example:8883", TLS: true, Username: "gantry", Password: "a"}})
 	if tls := got.MQTT.TLS; tls.RootCAs == nil || len(tls.Certificates) != 1 || got.Cameras[0].Source.Password != "b" {
 		t.Errorf("got %+v", got)
 	}

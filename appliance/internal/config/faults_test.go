@@ -46,7 +46,6 @@ func TestEachFaultHasOneMessageWithItsLine(t *testing.T) {
 		top + "Server: {}":                                             `:5: Server: unknown key; did you mean "server"?`,
 		top + "```yaml":                                                ":5: this line is Markdown",
 		top + "node: m":                                                ":5: node: already set on line 2",
-		top + "modbus: {listen: ':502'}":                               ":5: modbus: this version of Gantry does not support modbus yet",
 		top + "---\nnode: m":                                           ":6: a second document",
 		top + "server:\n\thttp: off":                                   ":6: indented with a tab",
 		top + "server: {http: off":                                     ":5: not valid YAML",
@@ -74,7 +73,6 @@ func TestEachFaultHasOneMessageWithItsLine(t *testing.T) {
 		top + "cameras: [{name: a\u200b, url: 'rtsp://c/'}]":                                         "an invisible character",
 		top + "cameras: [{name: '..', url: 'rtsp://c/'}]":                                            "cannot be a name",
 
-		inMQTT + "sparkplug: {group: g}":                                   ":5: mqtt.sparkplug: this version of Gantry does not support",
 		inMQTT + "prefix: plant/#":                                         `:5: mqtt.prefix: "plant/#" is no topic`,
 		inMQTT + "detections: maybe":                                       "neither true nor false",
 		inMQTT + "password: a":                                             "a password but no username",
@@ -83,8 +81,6 @@ func TestEachFaultHasOneMessageWithItsLine(t *testing.T) {
 		inMQTT + "tls: {cert: " + ours.Cert + "}":                          "cert and key go together",
 		inMQTT + "tls: {cert: " + ours.Cert + ", key: " + theirs.Key + "}": "does not match",
 
-		inCamera + "zones: []":                                 ":5: cameras[0].zones: this version of Gantry does not support zones yet",
-		inCamera + "lines: []":                                 "does not support lines yet",
 		inCamera + "confdence: 0.5":                            `:5: cameras[0].confdence: unknown key; did you mean "confidence"?`,
 		inCamera + "\n- {name: a, url: 'rtsp://d/'}":           `:6: cameras[1].name: the camera on line 3 is called "a" too`,
 		inCamera + "confidence: 25":                            "such as 0.25 for 25%",

@@ -5,14 +5,11 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
-	"math"
 	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
-	"time"
 	"unicode"
 
 	"gantry/internal/spelling"
@@ -24,9 +21,6 @@ const (
 	maxPasswordBytes = 8 << 10
 )
 
-// decimal leaves out the forms that strconv would take and nobody means: NaN, Inf and hexadecimal.
-var decimal = regexp.MustCompile(`^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$`)
-
 var variable = regexp.MustCompile(`\$\{\w+(:?-[^}]*)?\}`)
 
 // reader turns values into settings. After a fault a method returns the zero value, so that reading can go on.
@@ -34,19 +28,27 @@ type reader struct {
 	// dir is what relative paths start from.
 	dir    string
 	faults *Faults
+	// reported counts faults, also the repeats that faults folds.
+	reported  int
+	addresses map[blockOwner]*value
+	// rulesOnly leaves out what only a running box needs: cameras' addresses, secrets and outputs.
+	rulesOnly bool
+	// labels stand in for every model's if they are not nil, and any other that the file names is added to them.
+	labels []string
 }
 
 // keys says what to do with each key of a section.
 type keys map[string]func(*value)
 
 func (r *reader) fault(v *value, format string, args ...any) {
+	r.reported++
 	if v.kind != broken {
 		r.faults.add(v.line, v.path, fmt.Sprintf(format, args...))
 	}
 }
 
-// section reads a mapping, and reports whether it was one. The keys of unbuilt are refused as such.
-func (r *reader) section(v *value, known keys, unbuilt ...string) bool {
+// section reads a mapping, and reports whether it was one.
+func (r *reader) section(v *value, known keys) bool {
 	names := slices.Sorted(maps.Keys(known))
 	if v.kind != mapping && !v.absent() {
 		r.fault(v, "expected 'key: value' lines, with a space after the colon; the keys are %s", strings.Join(names, ", "))
@@ -56,8 +58,6 @@ func (r *reader) section(v *value, known keys, unbuilt ...string) bool {
 		switch read := known[item.name]; {
 		case read != nil:
 			read(item)
-		case slices.Contains(unbuilt, item.name):
-			r.fault(item, "this version of Gantry does not support %s yet; remove the key", item.name)
 		case strings.ContainsAny(item.name, ":@="):
 			r.faults.add(item.line, v.path, "cannot read a key on this line; put a space after its colon")
 		default:
@@ -104,6 +104,14 @@ func (r *reader) each(v *value) []*value {
 	return v.items
 }
 
+// listed is each for a list that may be empty.
+func listed(v *value) []*value {
+	if v.kind != list {
+		return []*value{v}
+	}
+	return v.items
+}
+
 // name reads what becomes one level of a topic.
 func (r *reader) name(v *value) string {
 	name := r.text(v)
@@ -144,50 +152,6 @@ func (r *reader) boolean(v *value) bool {
 		r.fault(v, "%s is neither true nor false", shown(v.text))
 	}
 	return false
-}
-
-// number reads a number for which valid holds. Expected describes those.
-func (r *reader) number(v *value, valid func(float64) bool, expected string) float64 {
-	given := r.text(v)
-	text := strings.TrimSpace(given)
-	number, err := strconv.ParseFloat(text, 64)
-	switch {
-	case given == "": // reported by text
-	case decimal.MatchString(strings.Replace(text, ",", ".", 1)) && strings.Contains(text, ","):
-		r.fault(v, "%s has a comma; write decimals with a point, as in 0.5", shown(text))
-	case err != nil || !decimal.MatchString(text) || !valid(number):
-		r.fault(v, "found %s, expected %s", shown(text), expected)
-	default:
-		return number
-	}
-	return 0
-}
-
-// confidence refuses 1: no score exceeds it, so the camera would be good and for ever empty.
-func (r *reader) confidence(v *value) float32 {
-	return float32(r.number(v, func(n float64) bool { return float32(n) > 0 && float32(n) < 1 },
-		"a number above 0 and below 1, such as 0.25 for 25%"))
-}
-
-func (r *reader) iou(v *value) float32 {
-	return float32(r.number(v, func(n float64) bool { return float32(n) > 0 && n <= 1 },
-		"a number above 0 and up to 1, such as 0.45 for 45%"))
-}
-
-// duration reads 5s, 500ms or a bare number of seconds.
-func (r *reader) duration(v *value) time.Duration {
-	const shortest, longest = 100 * time.Millisecond, time.Hour
-	given := r.text(v)
-	text := strings.ToLower(strings.ReplaceAll(given, " ", ""))
-	duration, err := time.ParseDuration(text)
-	if seconds, bare := strconv.ParseFloat(text, 64); bare == nil && decimal.MatchString(text) {
-		duration, err = time.Duration(math.Min(seconds, 1e6)*float64(time.Second)), nil
-	}
-	if given != "" && (err != nil || duration < shortest || duration > longest) {
-		r.fault(v, "found %s, expected a time from 100ms to 1h, such as 5s", shown(v.text))
-		return 0
-	}
-	return duration
 }
 
 func (r *reader) path(v *value) string { return r.resolve(v, r.text(v)) }
@@ -234,13 +198,21 @@ func (r *reader) file(v *value, limit int64) string {
 // loginKeys adds username, password and password_file to the keys of a section.
 func (r *reader) loginKeys(section *value, username, password *string, others keys) keys {
 	others["username"] = func(v *value) { *username = r.textOrNone(v) }
-	others["password"] = func(v *value) { *password = r.textOrNone(v) }
-	others["password_file"] = func(v *value) {
-		if both := section.get("password"); both != nil {
-			r.fault(v, "password is set too, on line %d; keep one", both.line)
+	return r.secretKeys(section, "password", password, others)
+}
+
+// secretKeys adds KEY and KEY_file to the keys of a section.
+func (r *reader) secretKeys(section *value, key string, secret *string, others keys) keys {
+	others[key] = func(v *value) { *secret = r.textOrNone(v) }
+	others[key+"_file"] = func(v *value) {
+		if both := section.get(key); both != nil {
+			r.fault(v, "%s is set too, on line %d; keep one", key, both.line)
 		}
-		if *password = strings.TrimRight(r.file(v, maxPasswordBytes), "\n"); strings.Contains(*password, "\n") {
-			r.fault(v, "that file has several lines; it should hold only the password")
+		if r.rulesOnly {
+			return
+		}
+		if *secret = strings.TrimRight(r.file(v, maxPasswordBytes), "\n"); strings.Contains(*secret, "\n") {
+			r.fault(v, "that file has several lines; it should hold only the %s", key)
 		}
 	}
 	return others

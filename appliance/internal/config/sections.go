@@ -22,21 +22,29 @@ func (r *reader) config(root *value) *Config {
 				"engine":     func(v *value) { config.Models.Engine = r.choice(v, engines.Names...) },
 			})
 		},
-		"server": func(v *value) { r.server(v, &config.Server) },
-		"mqtt":   later, "camera_defaults": later, "cameras": later,
-	}, "modbus")
+		"server":   func(v *value) { r.server(v, &config.Server) },
+		"store":    func(v *value) { r.section(v, keys{"max_size": func(v *value) { config.StoreBytes = r.size(v) }}) },
+		"shifts":   func(v *value) { config.Shifts = r.shifts(v) },
+		"evidence": func(v *value) { r.evidenceStore(v, &config.Evidence) },
+		"mqtt":     later, "modbus": later, "camera_defaults": later, "cameras": later,
+	})
 	if root.kind != mapping && !root.absent() {
 		return nil
 	}
 	if config.Models.Repository == "" {
 		config.Models.Repository = filepath.Join(config.StateDir, "models")
 	}
-	if v := root.get("mqtt"); v != nil {
-		if config.MQTT = r.mqtt(v, config.Node); root.get("node") == nil {
+	if v := root.get("modbus"); v != nil {
+		config.Modbus = r.modbus(v, config.Server)
+	}
+	if v := root.get("mqtt"); v != nil && !r.rulesOnly {
+		config.MQTT = r.mqtt(v, config.Node)
+		if config.Sparkplug = r.sparkplug(v.get("sparkplug"), config.Node, config.MQTT); root.get("node") == nil {
 			r.fault(v, "needs a top-level node, such as 'node: line3', which names this box in topics")
 		}
 	}
 	config.Cameras = r.cameras(root, r.catalogue(root, config.Models.Repository))
+	r.checkRegisters(config.FeedCameras())
 	return &config
 }
 

@@ -36,7 +36,7 @@ func (r *reader) parse(text string) *value {
 	if text = r.tidy(text); len(r.faults.List) > 0 {
 		return nil
 	}
-	tokens := lexer.Tokenize(text)
+	tokens := rejoinColons(lexer.Tokenize(text))
 	if !r.checkNesting(tokens) || !r.checkWidth(tokens) {
 		return nil
 	}
@@ -66,6 +66,28 @@ func (r *reader) parse(text string) *value {
 		return root
 	}
 	return nil
+}
+
+// rejoinColons mends the lexer, which splits 06:00 or yolov8s:2 into a key and a value in a list within braces.
+func rejoinColons(tokens token.Tokens) (mended token.Tokens) {
+	var open []token.Type
+	plain := func(t *token.Token) bool { return t.Indicator == token.NotIndicator }
+	for i := 0; i < len(tokens); i++ {
+		t := tokens[i]
+		switch t.Type {
+		case token.SequenceStartType, token.MappingStartType:
+			open = append(open, t.Type)
+		case token.SequenceEndType, token.MappingEndType:
+			open = open[:max(len(open)-1, 0)]
+		}
+		if len(open) > 0 && open[len(open)-1] == token.SequenceStartType && i+2 < len(tokens) && plain(t) &&
+			tokens[i+1].Type == token.MappingValueType && plain(tokens[i+2]) && strings.HasPrefix(tokens[i+2].Origin, tokens[i+2].Value) {
+			t = token.String(t.Value+":"+tokens[i+2].Value, t.Origin+":"+tokens[i+2].Origin, t.Position)
+			i += 2
+		}
+		mended.Add(t)
+	}
+	return mended
 }
 
 // tidy undoes what pasting from a web page or a manual adds, and reports what cannot be undone without guessing.

@@ -4,8 +4,10 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"path/filepath"
 	"sync/atomic"
 
+	"gantry/appliance/internal/evidence"
 	"gantry/appliance/internal/sources"
 	"gantry/pipeline"
 )
@@ -15,7 +17,7 @@ type camera struct {
 	name string
 }
 
-func (s *service) newCameras(ctx context.Context, sink pipeline.Sink) ([]camera, error) {
+func (s *service) newCameras(ctx context.Context) ([]camera, error) {
 	var cameras []camera
 	shared := map[string]*pipeline.Detector{}
 	for _, c := range s.config.Cameras {
@@ -33,41 +35,54 @@ func (s *service) newCameras(ctx context.Context, sink pipeline.Sink) ([]camera,
 			}
 			detectors = append(detectors, shared[model])
 		}
-		running, err := pipeline.NewCamera(pipeline.CameraConfig{
-			Name: c.Name, Source: source, Detectors: detectors, FPS: c.FPS,
-			Confidence: c.Confidence, LabelConfidence: c.LabelConfidence, IoU: c.IoU, Classes: c.Classes,
-			PictureTimeout: c.PictureTimeout, MaxResultAge: c.MaxResultAge, ColorRange: c.ColorRange,
-			Pool: s.engines.Pool(), GPU: s.engines.Decoders(), Log: s.log,
-		}, &cameraSink{Sink: sink, log: log, last: pipeline.ReasonStarting, detectorFailed: &s.detectorFailed})
+		settings, recorder := c.Pipeline(), s.plant.recorder(c.Name)
+		settings.Source, settings.Detectors, settings.Log = source, detectors, s.log
+		settings.Pool, settings.GPU, settings.View.File = s.engines.Pool(), s.engines.Decoders(), viewFile(s.config.StateDir, c.Name)
+		if recorder != nil {
+			settings.Packets = recorder.Packet
+		}
+		running, err := pipeline.NewCamera(settings, &cameraSink{
+			plant: s.plant, recorder: recorder, log: log, last: pipeline.ReasonStarting, detectorFailed: &s.detectorFailed,
+		})
 		if err != nil {
 			return nil, err
 		}
+		s.plant.attach(c.Name, running)
 		cameras = append(cameras, camera{running, c.Name})
 	}
 	return cameras, nil
 }
 
-// cameraSink stands between one camera and the publisher, and logs its changes of quality.
+// viewFile is where a camera's accepted view is kept. A name holds no slash, and is short enough for a file's.
+func viewFile(stateDir, camera string) string {
+	return filepath.Join(stateDir, "views", camera+".view")
+}
+
+// cameraSink takes one camera's output to the plant, and logs its changes of quality.
 type cameraSink struct {
-	pipeline.Sink
+	plant          *plant
+	recorder       *evidence.Recorder
 	log            *slog.Logger
 	last           pipeline.Reason
 	detectorFailed *atomic.Bool
+}
+
+func (c *cameraSink) Detections(result pipeline.Result) {
+	for i, evidence := range c.recorder.Result(result) {
+		c.plant.feed.Record(result.Camera, result.Time, result.Events[i], evidence)
+	}
+	if c.plant.publisher != nil {
+		c.plant.publisher.Detections(result)
+	}
 }
 
 func (c *cameraSink) State(state pipeline.State) {
 	if state.Reason == pipeline.ReasonStopped && c.detectorFailed.Load() {
 		state.Reason = pipeline.ReasonDetectorFailed
 	}
-	c.Sink.State(state)
+	c.plant.feed.State(state)
 	if state.Reason != c.last && state.Reason != pipeline.ReasonStopped {
 		c.log.Info("quality changed", "quality", state.Quality, "reason", state.Reason.String())
 	}
 	c.last = state.Reason
 }
-
-// discard is the Sink of a box with no broker, whose cameras show only in its metrics.
-type discard struct{}
-
-func (discard) Detections(pipeline.Result) {}
-func (discard) State(pipeline.State)       {}

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"gantry/appliance/internal/engines"
-	"gantry/appliance/internal/publish"
+	"gantry/appliance/internal/feed"
 	"gantry/appliance/internal/version"
 	"gantry/pipeline/infer/repository"
 )
@@ -24,7 +24,7 @@ func networks(models []*repository.Model) []*repository.Model {
 }
 
 // describe names every engine in use, so that one model's fall back to the CPU shows.
-func describe(models []*repository.Model, choices []engines.Choice) publish.Status {
+func describe(models []*repository.Model, choices []engines.Choice) feed.Status {
 	var used, precisions []string
 	for _, model := range networks(models) {
 		used, precisions = append(used, model.Description().Engine), append(precisions, model.Description().Precision)
@@ -33,10 +33,10 @@ func describe(models []*repository.Model, choices []engines.Choice) publish.Stat
 		slices.Sort(names)
 		return cmp.Or(strings.Join(slices.Compact(names), ","), "none")
 	}
-	status := publish.Status{Version: version.Version, Engine: join(used), Precision: join(precisions)}
+	status := feed.Status{Version: version.Version, Engine: join(used), Precision: join(precisions)}
 	for _, choice := range choices {
 		for _, other := range choice.PassedOver {
-			status.PassedOver = append(status.PassedOver, publish.PassedOver{Model: choice.Model, Engine: other.Engine, Reason: other.Reason})
+			status.PassedOver = append(status.PassedOver, feed.PassedOver{Model: choice.Model, Engine: other.Engine, Reason: other.Reason})
 		}
 	}
 	return status

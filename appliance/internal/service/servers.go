@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -36,6 +37,8 @@ const (
 type servers struct {
 	log     *slog.Logger
 	metrics *prometheus.Registry
+	// routes are the HTTP port's, but for the models' API.
+	routes *http.ServeMux
 	// api is nil while the models load.
 	api atomic.Pointer[http.Handler]
 
@@ -48,7 +51,10 @@ type servers struct {
 
 // listen binds every port, and answers on the HTTP ones at once.
 func listen(addresses config.Server, log *slog.Logger) (*servers, error) {
-	s := &servers{log: log, metrics: prometheus.NewRegistry(), listeners: map[string]net.Listener{}, failed: make(chan error, 3)}
+	s := &servers{
+		log: log, metrics: prometheus.NewRegistry(), routes: http.NewServeMux(),
+		listeners: map[string]net.Listener{}, failed: make(chan error, 3),
+	}
 	err := errors.Join(s.bind("http", addresses.HTTP), s.bind("grpc", addresses.GRPC), s.bind("metrics", addresses.Metrics))
 	if err != nil {
 		s.stop()
@@ -100,7 +106,9 @@ func (s *servers) serve(key string, serve func(net.Listener) error) {
 
 // answer tells probes that the box is alive but not ready, until the models have loaded.
 func (s *servers) answer(w http.ResponseWriter, r *http.Request) {
-	if api := s.api.Load(); api != nil {
+	if strings.HasPrefix(r.URL.Path, "/v1/") {
+		s.routes.ServeHTTP(w, r)
+	} else if api := s.api.Load(); api != nil {
 		(*api).ServeHTTP(w, r)
 	} else if r.URL.Path != "/v2/health/live" {
 		w.Header().Set("Content-Type", "application/json")

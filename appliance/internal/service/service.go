@@ -13,9 +13,8 @@ import (
 
 	"gantry/appliance/internal/config"
 	"gantry/appliance/internal/engines"
-	"gantry/appliance/internal/publish"
+	"gantry/appliance/internal/evidence"
 	"gantry/appliance/internal/version"
-	"gantry/pipeline"
 	"gantry/pipeline/decode"
 	"gantry/pipeline/infer"
 	"gantry/pipeline/infer/repository"
@@ -39,7 +38,7 @@ type service struct {
 
 	// Each part is nil until it has started.
 	servers    *servers
-	publisher  *publish.Publisher
+	plant      *plant
 	engines    engineSet
 	repository *repository.Repository
 	cameras    []camera
@@ -71,8 +70,8 @@ func (s *service) run(ctx context.Context) error {
 	}
 	systemd.stopping()
 	// The plant hears first: nothing that could hang comes before this.
-	if s.publisher != nil {
-		s.publisher.Close()
+	if s.plant != nil {
+		s.plant.close()
 	}
 	if s.servers != nil {
 		s.servers.stop()
@@ -89,18 +88,10 @@ func (s *service) start(ctx context.Context, systemd notifier) (err error) {
 	if s.servers, err = listen(s.config.Server, s.log); err != nil {
 		return err
 	}
-	var sink pipeline.Sink = discard{}
-	if s.config.MQTT != nil {
-		var cameras []publish.Camera
-		for _, camera := range s.config.Cameras {
-			cameras = append(cameras, publish.Camera{Name: camera.Name, Title: camera.Title})
-		}
-		if s.publisher, err = publish.Start(*s.config.MQTT, s.config.StateDir, cameras, s.log); err != nil {
-			return err
-		}
-		sink = s.publisher
-		s.servers.metrics.MustRegister(mqttCollector(s.publisher))
+	if s.plant, err = openPlant(s.config, s.servers.metrics, s.log); err != nil {
+		return err
 	}
+	s.servers.routes.Handle(evidence.Route, s.plant.evidence.Handler())
 
 	defer systemd.loading(extendPeriod)()
 	set, err := s.openEngines(ctx)
@@ -111,7 +102,7 @@ func (s *service) start(ctx context.Context, systemd notifier) (err error) {
 	if s.repository, err = repository.Open(ctx, s.config.Models.Repository, s.engines.Backends(), s.log); err != nil {
 		return err
 	}
-	s.cameras, err = s.newCameras(ctx, sink)
+	s.cameras, err = s.newCameras(ctx)
 	return err
 }
 
@@ -128,9 +119,7 @@ func (s *service) work(ctx context.Context, systemd notifier) error {
 	}
 	group.Go(func() error { return s.noteFailure(watchModels(ctx, models, s.hangLimit)) })
 	group.Go(func() error { return s.servers.wait(ctx) })
-	if s.publisher != nil {
-		s.publisher.Online(status)
-	}
+	s.plant.feed.SetStatus(&status)
 	systemd.ready(fmt.Sprintf("%d cameras, engine %s", len(s.cameras), status.Engine))
 	s.log.Info("ready", "version", version.Version, "cameras", len(s.cameras), "engine", status.Engine, "precision", status.Precision)
 	return group.Wait()

@@ -19,8 +19,10 @@ import (
 
 	"go.uber.org/goleak"
 
+	"gantry/appliance/internal/broker"
 	"gantry/appliance/internal/config"
 	"gantry/appliance/internal/engines"
+	"gantry/appliance/internal/feed"
 	"gantry/appliance/internal/publish"
 	"gantry/appliance/internal/sources"
 	"gantry/appliance/internal/testbroker"
@@ -92,15 +94,15 @@ func newRig(t *testing.T, cameras ...string) *rig {
 	if _, err := convert.Add(t.Context(), convert.Options{Source: source, Repository: dir + "/models", Name: "tiny"}); err != nil {
 		t.Fatal(err)
 	}
-	broker := testbroker.Start(t, testbroker.Options{})
-	r.client = broker.Subscribe()
+	mosquitto := testbroker.Start(t, testbroker.Options{})
+	r.client = mosquitto.Subscribe()
 	settings := &config.Config{
 		StateDir: dir, Models: config.Models{Repository: dir + "/models", Engine: "cpu"},
 		Server: config.Server{HTTP: testbroker.FreeAddress(t)},
-		MQTT:   &publish.Config{Brokers: []publish.Broker{{Address: broker.Address}}, Prefix: "box", ClientID: "box"},
+		MQTT:   &publish.Config{Brokers: []broker.Broker{{Address: mosquitto.Address}}, Prefix: "box", ClientID: "box"},
 	}
 	for _, name := range cameras {
-		settings.Cameras = append(settings.Cameras, config.Camera{Name: name, Models: []string{"tiny"}, FPS: 5,
+		settings.Cameras = append(settings.Cameras, config.Camera{Name: name, Models: []string{"tiny"}, FPS: 5, Feed: feed.Camera{Name: name},
 			Source: sources.Config{URL: r.picture, Loop: true, Paced: true}})
 	}
 	r.service = newService(settings, slog.New(slog.NewTextHandler(t.Output(), nil)))
