@@ -39,7 +39,7 @@ func (p *pairing) match(e *Engine, frame *Frame, class int, item string) {
 	p.holders, p.owners, p.offers = p.holders[:0], p.owners[:0], p.offers[:0]
 	for _, s := range e.subjects {
 		if s.class == class && s.seen() {
-			p.holders = append(p.holders, holder{s, s.expected, -1})
+			p.holders = append(p.holders, holder{s, s.detected, -1})
 		}
 	}
 	for i := range frame.Detections {

@@ -1,9 +1,11 @@
 package rules
 
 import (
+	"slices"
 	"time"
 
 	"gantry/pipeline/internal/track"
+	"gantry/pipeline/vision"
 )
 
 const (
@@ -26,7 +28,8 @@ type subject struct {
 	class   int
 	best    float32 // its highest score
 
-	box      box // as last seen
+	detected box // as last seen
+	box      box // the same, but whole if a part was hidden
 	expected box // by the tracker
 	missed   int // frames since it was seen
 	seenAt   time.Duration
@@ -51,6 +54,14 @@ func (e *Engine) follow(frame *Frame) {
 		s.tracked, s.present = false, false
 		s.missed++
 	}
+	// The tracker's boxes are smoothed, and so run on when their objects stop. Only what was detected is a position.
+	for i := range frame.Detections {
+		if d := &frame.Detections[i]; d.Track != 0 {
+			if s := e.byTrack[d.Track]; s != nil {
+				s.detected = d.Box
+			}
+		}
+	}
 	e.arrivals = e.arrivals[:0]
 	for i := range frame.Objects {
 		object := &frame.Objects[i]
@@ -58,13 +69,15 @@ func (e *Engine) follow(frame *Frame) {
 		case object.Unseen == 0 && (s == nil || s.blank):
 			e.arrivals = append(e.arrivals, object)
 		case object.Unseen == 0:
-			e.see(s, object)
+			e.see(s, object, s.detected)
 		case s != nil:
 			s.tracked, s.present, s.expected = true, object.Visible, object.Box
 		}
 	}
 	for _, object := range e.arrivals {
-		e.arrive(object)
+		if at := slices.IndexFunc(frame.Detections, func(d vision.Detection) bool { return d.Track == object.ID }); at >= 0 {
+			e.arrive(object, frame.Detections[at].Box)
+		}
 	}
 	settling := e.settling()
 	for _, s := range e.subjects {
@@ -80,10 +93,13 @@ func (e *Engine) follow(frame *Frame) {
 	}
 }
 
-func (e *Engine) see(s *subject, object *track.Object) {
+func (e *Engine) see(s *subject, object *track.Object, detected box) {
+	if object.Label != e.labels[s.class].Name {
+		e.relabel(s, e.classes[object.Label])
+	}
 	s.tracked, s.present, s.missed, s.unseen = true, true, 0, 0
 	s.seenAt = e.at
-	s.box, s.expected, s.best = object.Box, object.Box, max(s.best, object.Score)
+	s.detected, s.box, s.expected, s.best = detected, detected, object.Box, max(s.best, object.Score)
 	switch e.pose(s.box, s.rest) {
 	case partlyHidden:
 		if s.parked() {
@@ -98,6 +114,22 @@ func (e *Engine) see(s *subject, object *track.Object) {
 		return
 	}
 	s.stood, s.strays = s.stood+e.step, 0
+}
+
+// relabel takes a subject out of whatever treats its new class in another way.
+func (e *Engine) relabel(s *subject, class int) {
+	for _, z := range e.zones {
+		if z.classes[class] != z.classes[s.class] || !z.followed[class] {
+			z.leave(e, s)
+		}
+	}
+	for _, l := range e.lines {
+		if !l.classes[class] {
+			s.paths[l.index] = path{}
+		}
+	}
+	clear(s.roles)
+	s.class = class
 }
 
 // pose is how a box compares with the one in which its object stood.
@@ -130,22 +162,19 @@ func (e *Engine) pose(now, rest box) pose {
 }
 
 // arrive gives a track that has no history that of the lost object where it appears, or else starts one.
-func (e *Engine) arrive(object *track.Object) {
-	class, known := e.classes[object.Label]
-	if !known {
-		return
-	}
+func (e *Engine) arrive(object *track.Object, detected box) {
+	class := e.classes[object.Label]
 	isNew := e.byTrack[object.ID] == nil
 	s := e.lostAt(class, object)
 	if s == nil {
 		s = e.newSubject(object.ID, class)
-		s.rest = object.Box
+		s.rest = detected
 	} else {
 		e.release(s)
 	}
 	s.track, s.class, s.best = object.ID, class, max(s.best, justOver(e.lowestBars[class]))
 	e.byTrack[object.ID] = s
-	e.see(s, object)
+	e.see(s, object, detected)
 	if isNew && (!e.wasBlind || !e.settling()) {
 		for _, l := range e.lines {
 			if l.classes[class] && s.paths[l.index].side == 0 {

@@ -105,8 +105,8 @@ func (z *zone) tally(e *Engine, frame *Frame) (changed bool) {
 	clear(z.next)
 	var seen, present bool
 	for _, s := range e.subjects {
-		if v := &s.visits[z.index]; v.inside && s.present && z.classes[v.class] {
-			z.next[v.class]++
+		if s.visits[z.index].inside && s.present && z.classes[s.class] {
+			z.next[s.class]++
 			seen, present = seen || s.seen(), true
 		}
 	}
@@ -144,8 +144,8 @@ func (z *zone) countBoxes(e *Engine, frame *Frame) (found bool) {
 		}
 	}
 	for _, s := range e.subjects {
-		if v := &s.visits[z.index]; v.inside && s.seen() && z.classes[v.class] {
-			z.boxes[v.class]++
+		if s.visits[z.index].inside && s.seen() && z.classes[s.class] {
+			z.boxes[s.class]++
 		}
 	}
 	for class, boxes := range z.boxes {
