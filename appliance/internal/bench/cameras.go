@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"gantry/appliance/internal/publish"
+	"gantry/appliance/internal/broker"
 	"gantry/appliance/internal/simulate"
 	"gantry/appliance/internal/sources"
 	"gantry/capture"
@@ -37,7 +37,7 @@ type CameraOptions struct {
 	// Limit is what 99 in 100 of the latencies must stay under.
 	Limit time.Duration
 	// Broker, unless nil, is published to.
-	Broker *publish.Broker
+	Broker *broker.Broker
 }
 
 // Cameras is what became of the frames that simulated cameras sent.

@@ -14,6 +14,8 @@ import (
 
 	mqtt "github.com/eclipse/paho.mqtt.golang"
 
+	"gantry/appliance/internal/broker"
+	"gantry/appliance/internal/feed"
 	"gantry/appliance/internal/publish"
 )
 
@@ -26,36 +28,38 @@ const (
 	disconnectMs        = 250
 )
 
-// relay is the real publisher, and a subscriber that tells each camera which of its results came through the broker.
+// relay is the real feed and publisher, and a subscriber that tells each camera which of its results came through the broker.
 type relay struct {
 	site       *site
 	prefix     string
 	stateDir   string
 	log        *slog.Logger
 	subscriber mqtt.Client
+	feed       *feed.Feed
+	topics     []publish.Topic
 	publisher  *publish.Publisher
 }
 
 // startRelay returns when both clients are connected.
-func startRelay(ctx context.Context, broker publish.Broker, s *site, log *slog.Logger) (*relay, error) {
+func startRelay(ctx context.Context, server broker.Broker, s *site, log *slog.Logger) (*relay, error) {
 	id := strings.ToLower(rand.Text()[:8])
 	r := &relay{site: s, prefix: topicRoot + id, log: log}
-	err := r.subscribe(broker, "gantry-bench-s"+id)
+	err := r.subscribe(server, "gantry-bench-s"+id)
 	if err == nil {
-		err = r.startPublisher(ctx, broker, "gantry-bench-p"+id)
+		err = r.startPublisher(ctx, server, "gantry-bench-p"+id)
 	}
 	if err != nil {
 		r.close()
-		return nil, fmt.Errorf("--mqtt %s: %w", broker.Address, err)
+		return nil, fmt.Errorf("--mqtt %s: %w", server.Address, err)
 	}
 	return r, nil
 }
 
-func (r *relay) subscribe(broker publish.Broker, clientID string) error {
-	options := mqtt.NewClientOptions().SetClientID(clientID).SetUsername(broker.Username).SetPassword(broker.Password).
+func (r *relay) subscribe(server broker.Broker, clientID string) error {
+	options := mqtt.NewClientOptions().SetClientID(clientID).SetUsername(server.Username).SetPassword(server.Password).
 		SetProtocolVersion(mqtt311).SetAutoReconnect(false).SetConnectTimeout(brokerTimeout).SetWriteTimeout(brokerTimeout)
-	options.Servers = []*url.URL{{Scheme: "tcp", Host: broker.Address}}
-	if broker.TLS {
+	options.Servers = []*url.URL{{Scheme: "tcp", Host: server.Address}}
+	if server.TLS {
 		options.Servers[0].Scheme = "tls"
 	}
 	client := mqtt.NewClient(options)
@@ -75,16 +79,20 @@ func (r *relay) subscribe(broker publish.Broker, clientID string) error {
 	return nil
 }
 
-func (r *relay) startPublisher(ctx context.Context, broker publish.Broker, clientID string) (err error) {
+func (r *relay) startPublisher(ctx context.Context, server broker.Broker, clientID string) (err error) {
 	if r.stateDir, err = os.MkdirTemp("", "gantry-bench-"); err != nil {
 		return err
 	}
-	var cameras []publish.Camera
+	var cameras []feed.Camera
 	for _, c := range r.site.cameras {
-		cameras = append(cameras, publish.Camera{Name: c.name})
+		cameras = append(cameras, feed.Camera{Name: c.name, ModbusAddress: feed.NoAddress})
 	}
-	config := publish.Config{Brokers: []publish.Broker{broker}, Prefix: r.prefix, ClientID: clientID, Detections: true}
-	if r.publisher, err = publish.Start(config, r.stateDir, cameras, r.log); err != nil {
+	if r.feed, err = feed.Open(feed.Config{Dir: r.stateDir, Cameras: cameras, Readers: []string{publish.Reader}, Log: r.log}); err != nil {
+		return err
+	}
+	config := publish.Config{Brokers: []broker.Broker{server}, Prefix: r.prefix, ClientID: clientID, Detections: true}
+	r.topics = publish.Topics(config, cameras)
+	if r.publisher, err = publish.Start(config, r.stateDir, r.feed, r.log); err != nil {
 		return err
 	}
 	if !poll(ctx, brokerTimeout, func() bool { return r.publisher.Stats().Connected }) {
@@ -107,10 +115,14 @@ func (r *relay) receive(_ mqtt.Client, message mqtt.Message) {
 // close leaves no retained topic on the broker. Stop the cameras first.
 func (r *relay) close() {
 	if r.publisher != nil {
+		r.feed.Stop()
 		r.publisher.Close()
 		if err := r.clear(); err != nil {
 			r.log.Warn("retained topics are left on the broker", "prefix", r.prefix, "err", err)
 		}
+	}
+	if r.feed != nil {
+		r.feed.Close() // its folder is removed, so a failure to save loses nothing
 	}
 	if r.subscriber != nil {
 		r.subscriber.Disconnect(disconnectMs)
@@ -119,12 +131,11 @@ func (r *relay) close() {
 }
 
 func (r *relay) clear() error {
-	topics := []string{r.prefix + "/status"}
-	for _, c := range r.site.cameras {
-		topics = append(topics, r.prefix+"/cameras/"+c.name+"/state")
-	}
-	for _, topic := range topics {
-		if err := await(r.subscriber.Publish(topic, 1, true, "")); err != nil {
+	for _, topic := range r.topics {
+		if !topic.Retained {
+			continue
+		}
+		if err := await(r.subscriber.Publish(topic.Name, 1, true, "")); err != nil {
 			return err
 		}
 	}

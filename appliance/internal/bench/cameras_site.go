@@ -86,7 +86,7 @@ func (c *watchedCamera) Detections(result pipeline.Result) {
 
 func (c *watchedCamera) State(state pipeline.State) {
 	if c.site.relay != nil {
-		c.site.relay.publisher.State(state)
+		c.site.relay.feed.State(state)
 	}
 }
 

@@ -6,16 +6,16 @@ import (
 	"testing"
 	"time"
 
-	"gantry/appliance/internal/publish"
+	"gantry/appliance/internal/broker"
 	"gantry/appliance/internal/testbroker"
 	"gantry/capture"
 )
 
 func TestCamerasToMQTT(t *testing.T) {
-	b, broker := newBench(t, 320), testbroker.Start(t, testbroker.Options{Username: "plant", Password: "secret"})
+	b, server := newBench(t, 320), testbroker.Start(t, testbroker.Options{Username: "plant", Password: "secret"})
 	b.Duration = time.Second
 	clip := renderClip(t, "a.mp4", testCard, liveH264)
-	options := CameraOptions{Count: 2, Limit: time.Nanosecond, Broker: &publish.Broker{Address: broker.Address, Username: "plant", Password: "secret"}}
+	options := CameraOptions{Count: 2, Limit: time.Nanosecond, Broker: &broker.Broker{Address: server.Address, Username: "plant", Password: "secret"}}
 	r, err := b.Cameras(t.Context(), clip, options)
 	must(t, err)
 	sound(t, r, "decode_and_turn "+stepNames+" publish other")
@@ -32,16 +32,16 @@ func TestCamerasToMQTT(t *testing.T) {
 }
 
 func TestNothingIsLeftOnTheBroker(t *testing.T) {
-	broker := testbroker.Start(t, testbroker.Options{})
-	witness := broker.Subscribe()
-	r, err := startRelay(t.Context(), publish.Broker{Address: broker.Address}, newSite(2), silent)
+	server := testbroker.Start(t, testbroker.Options{})
+	witness := server.Subscribe()
+	r, err := startRelay(t.Context(), broker.Broker{Address: server.Address}, newSite(2), silent)
 	must(t, err)
-	topics := []string{r.prefix + "/status", r.prefix + "/cameras/cam2/state"}
+	topics := []string{r.prefix + "/status", r.prefix + "/box", r.prefix + "/cameras/cam2/state"}
 	for _, topic := range topics {
 		witness.Await(topic, nil)
 	}
 	r.close()
-	later := broker.Subscribe()
+	later := server.Subscribe()
 	for _, topic := range topics {
 		if len(later.All(topic)) > 0 {
 			t.Errorf("%s is still retained", topic)

@@ -1,4 +1,4 @@
-// Package publish tells an MQTT broker what the cameras see, and whether that can be believed.
+// Package publish gives the feed to an MQTT broker as JSON, and takes commands from it.
 package publish
 
 import (
@@ -9,8 +9,13 @@ import (
 	"sync/atomic"
 	"time"
 
+	"gantry/appliance/internal/broker"
+	"gantry/appliance/internal/feed"
 	"gantry/pipeline"
 )
+
+// Reader is the name of the feed's reader whose events go to the broker. The feed must be opened with it.
+const Reader = "mqtt"
 
 const (
 	heartbeatPeriod = 5 * time.Second
@@ -18,42 +23,22 @@ const (
 	stateValidity = 3 * heartbeatPeriod
 	// resultQueueSize is half a second of the fastest GPU's results.
 	resultQueueSize = 4096
-	// stopTimeout is how long Close waits for the broker to acknowledge the last states.
-	stopTimeout = 2 * time.Second
+	// drainTime is how long Close goes on sending stored events, and stopTimeout how long it waits for the broker in all.
+	drainTime   = 2 * time.Second
+	stopTimeout = 3 * time.Second
 )
-
-// Broker is one MQTT server.
-type Broker struct {
-	Address            string // host:port
-	TLS                bool
-	Username, Password string
-}
 
 // Config says where to publish.
 type Config struct {
 	// Brokers are tried in order, and one is used at a time.
-	Brokers          []Broker
+	Brokers          []broker.Broker
 	Prefix, ClientID string
 	// TLS serves the brokers that use it. Nil trusts the system's authorities.
 	TLS *tls.Config
-	// Detections is false to publish states only.
+	// Detections is false to leave out each frame's boxes.
 	Detections bool
-}
-
-// Camera names a camera whose topics this box owns.
-type Camera struct{ Name, Title string }
-
-// Status describes a box that is online.
-type Status struct {
-	Version, Engine, Precision string
-	PassedOver                 []PassedOver
-}
-
-// PassedOver says why a model does not run on an engine.
-type PassedOver struct {
-	Model  string `json:"model"`
-	Engine string `json:"engine"`
-	Reason string `json:"reason"`
+	// CommandToken is what a command must carry. Without one, every command is refused.
+	CommandToken string
 }
 
 // Stats counts a Publisher's work. Every counter only rises.
@@ -61,52 +46,57 @@ type Stats struct {
 	Connected                           bool
 	Connections                         uint64
 	DetectionsSent, StatesSent          uint64
+	EventsSent                          uint64 // acknowledged by a broker
 	DetectionsOffline, DetectionsBehind uint64 // dropped for want of a broker, or because it was too slow
 	StatesBehind                        uint64 // changes overtaken by newer ones before the broker took them
 }
 
-// Publisher keeps one broker up to date. It is a pipeline.Sink for any number of cameras, and never blocks one.
+// Publisher keeps one broker up to date, and never blocks a camera.
 type Publisher struct {
-	config    Config
-	log       *slog.Logger
-	store     *store
-	board     *board
-	results   chan pipeline.Result
-	heartbeat time.Duration
+	config   Config
+	log      *slog.Logger
+	feed     *feed.Feed
+	store    *store
+	states   *states
+	commands *commands
+	results  chan pipeline.Result
 
 	connected                                             atomic.Bool
-	connections, detectionsSent, statesSent, offline, lag atomic.Uint64
+	connections, detectionsSent, eventsSent, offline, lag atomic.Uint64
 
 	stop    context.CancelFunc
 	running sync.WaitGroup
 }
 
-// Start connects in the background, and keeps doing so until Close. Every camera begins as bad and starting,
-// and the box as offline until Online is called.
-func Start(config Config, stateDir string, cameras []Camera, log *slog.Logger) (*Publisher, error) {
-	return start(config, stateDir, cameras, log, heartbeatPeriod)
+// Start connects in the background, and keeps doing so until Close. stateDir is the folder that the feed has locked.
+func Start(config Config, stateDir string, f *feed.Feed, log *slog.Logger) (*Publisher, error) {
+	return start(config, stateDir, f, log, heartbeatPeriod)
 }
 
-func start(config Config, stateDir string, cameras []Camera, log *slog.Logger, heartbeat time.Duration) (*Publisher, error) {
+func start(config Config, stateDir string, f *feed.Feed, log *slog.Logger, heartbeat time.Duration) (*Publisher, error) {
+	var cameras []string
+	for _, view := range f.Cameras() {
+		cameras = append(cameras, view.Camera.Name)
+	}
 	store, err := openStore(stateDir, config, cameras, log)
 	if err != nil {
 		return nil, err
 	}
 	ctx, stop := context.WithCancel(context.Background())
 	p := &Publisher{
-		config: config, log: log, store: store, heartbeat: heartbeat, stop: stop,
-		board:   newBoard(config.Prefix, store.Epoch, cameras),
-		results: make(chan pipeline.Result, resultQueueSize),
+		config: config, log: log, feed: f, store: store, stop: stop,
+		states:   &states{prefix: config.Prefix, feed: f, period: heartbeat, heartbeats: map[string]uint64{}},
+		commands: newCommands(config, f, store, log),
+		results:  make(chan pipeline.Result, resultQueueSize),
 	}
-	p.running.Go(func() { p.keepConnected(ctx) })
+	options := broker.Options{TLS: config.TLS, ClientID: config.ClientID, Will: func() (broker.Message, error) {
+		return retained(statusTopic(config.Prefix), newStatusBody(nil))
+	}}
+	p.running.Go(func() {
+		broker.Keep(ctx, config.Brokers, options, log.With("prefix", config.Prefix), func(conn *broker.Conn) error { return p.serve(ctx, conn) })
+	})
 	return p, nil
 }
-
-// Online announces the box.
-func (p *Publisher) Online(status Status) { p.board.setStatus(&status) }
-
-// State publishes a camera's new state.
-func (p *Publisher) State(state pipeline.State) { p.board.setState(state) }
 
 // Detections queues a result. It is dropped if there is no broker, and the oldest is dropped if the queue is full.
 func (p *Publisher) Detections(result pipeline.Result) {
@@ -135,14 +125,13 @@ func (p *Publisher) Detections(result pipeline.Result) {
 func (p *Publisher) Stats() Stats {
 	return Stats{
 		Connected: p.connected.Load(), Connections: p.connections.Load(),
-		DetectionsSent: p.detectionsSent.Load(), StatesSent: p.statesSent.Load(),
-		DetectionsOffline: p.offline.Load(), DetectionsBehind: p.lag.Load(), StatesBehind: p.board.overtaken.Load(),
+		DetectionsSent: p.detectionsSent.Load(), StatesSent: p.states.sent.Load(), EventsSent: p.eventsSent.Load(),
+		DetectionsOffline: p.offline.Load(), DetectionsBehind: p.lag.Load(), StatesBehind: p.states.overtaken.Load(),
 	}
 }
 
-// Close publishes every camera as stopped and the box as offline, and disconnects. Stop the cameras first.
+// Close publishes the last states and events, and disconnects. Stop the feed before it, and close the feed after.
 func (p *Publisher) Close() {
 	p.stop()
 	p.running.Wait()
-	p.store.close()
 }

@@ -1,116 +1,77 @@
 package publish
 
 import (
-	"log/slog"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
 
-	"go.uber.org/goleak"
-
+	"gantry/appliance/internal/box"
+	"gantry/appliance/internal/feed"
 	"gantry/appliance/internal/testbroker"
 	"gantry/pipeline"
 	"gantry/pipeline/vision"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
-
-const (
-	prefix    = "gantry/line3"
-	status    = prefix + "/status"
-	dockState = prefix + "/cameras/dock/state"
-	yardState = prefix + "/cameras/yard/state"
-	dockBoxes = prefix + "/cameras/dock/detections"
-)
-
-var has = testbroker.Has
-
-func configFor(brokers ...*testbroker.Broker) Config {
-	config := Config{Prefix: prefix, ClientID: "gantry-line3", Detections: true}
-	for _, broker := range brokers {
-		config.Brokers = append(config.Brokers, Broker{Address: broker.Address})
-	}
-	return config
-}
-
-type setup struct {
-	config    Config
-	dir       string
-	cameras   []Camera
-	heartbeat time.Duration
-}
-
-// run starts a publisher for the camera dock, with no heartbeat, unless the setup says otherwise.
-func run(t *testing.T, s setup) (*Publisher, *testbroker.Log) {
-	t.Helper()
-	if s.dir == "" {
-		s.dir = t.TempDir()
-	}
-	if s.cameras == nil {
-		s.cameras = []Camera{{Name: "dock"}}
-	}
-	if s.heartbeat == 0 {
-		s.heartbeat = time.Hour
-	}
-	log := new(testbroker.Log)
-	p, err := start(s.config, s.dir, s.cameras, slog.New(slog.NewTextHandler(log, nil)), s.heartbeat)
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() {
-		p.Close()
-		if t.Failed() {
-			t.Log(log)
-		}
-	})
-	return p, log
-}
-
-func good(people int) pipeline.State {
-	return pipeline.State{Camera: "dock", Time: time.Now(), Quality: pipeline.Good, Counts: map[string]int{"person": people}}
-}
-
-func result(frame uint64, boxes int) pipeline.Result {
-	return pipeline.Result{Camera: "dock", Frame: frame, Detections: make([]vision.Detection, boxes)}
-}
+// varying matches the fields whose values depend on the run.
+var varying = regexp.MustCompile(`"(heartbeat|epoch|blind_seconds|store_bytes|backlog|id)":[^,}]+`)
 
 func TestPayloads(t *testing.T) {
 	t.Parallel()
 	broker := testbroker.Start(t, testbroker.Options{})
 	client := broker.Subscribe()
-	p, _ := run(t, setup{config: configFor(broker), dir: sampleStore(t), cameras: []Camera{{Name: "dock", Title: `Dock "A"`}}})
-	expect := func(topic string, qos byte, want string) {
+	titled := dock
+	titled.Title, titled.Lines = `Dock "A"`, dock.Lines[:1]
+	p, _ := run(t, setup{config: configFor(broker), cameras: []feed.Camera{titled}})
+	expect := func(topic string, match func(testbroker.Message) bool, qos byte, want string) {
 		t.Helper()
-		if got := client.Await(topic, nil); string(got.Payload) != want || got.QoS != qos {
-			t.Errorf("%s at QoS %d:\n got %s\nwant %s", topic, got.QoS, got.Payload, want)
+		got := client.Await(topic, match)
+		text := varying.ReplaceAllString(string(got.Payload), `"$1":_`)
+		if stamp, ok := got.Fields["time"].(string); ok && strings.Contains(want, `"time":_`) {
+			text = strings.Replace(text, `"`+stamp+`"`, "_", 1)
+		}
+		if text != want || got.QoS != qos {
+			t.Errorf("%s at QoS %d:\n got %s\nwant %s", topic, got.QoS, text, want)
 		}
 	}
-	expect(status, 1, `{"schema":1,"online":false}`)
+	expect(status, nil, 1, `{"schema":1,"online":false}`)
 	client.Await(dockState, has("reason", "starting"))
-	p.Online(Status{Version: "1.2", Engine: "cuda", Precision: "fp16"})
-	expect(status, 1, `{"schema":1,"online":true,"version":"1.2","engine":"cuda","precision":"fp16"}`)
+	p.feed.SetStatus(&feed.Status{Version: "1.2", Engine: "cuda", Precision: "fp16"})
+	expect(status, nil, 1, `{"schema":1,"online":true,"version":"1.2","engine":"cuda","precision":"fp16"}`)
+	p.feed.SetBox(box.Report{GPUTemperatureC: new(61.0)})
+	expect(boxTags, has("gpu_temperature_c", 61.0), 1, `{"backlog":_,"bad_commands":0,"clock_synchronised":null,"cpu_fallback":false,`+
+		`"disk_free_bytes":null,"disk_used_percent":null,"engine":"cuda","epoch":_,"gpu_temperature_c":61,"heartbeat":_,`+
+		`"precision":"fp16","schema":1,"store_alarm":"","store_bytes":_,"time":_,"valid_for_s":15,"version":"1.2"}`)
+
+	const head = `{"schema":1,"camera":"dock","title":"Dock \"A\"","time":_,"heartbeat":_,"valid_for_s":15,"epoch":_,`
+	const lines = `"lines":{"gate":{"in":3,"out":0,"by_label":{"person":{"in":3,"out":0}},"since_reset":{"in":3,"out":0}}},`
+	state := good(2)
+	state.Warnings = []pipeline.Reason{pipeline.ReasonDark}
+	p.feed.State(state)
+	cross(p.feed, 3)
+	expect(dockState, func(m testbroker.Message) bool { return at(m, "lines", "gate", "in") == 3.0 }, 1, head+
+		`"quality":"good","reason":"ok","reason_code":0,"blind_seconds":_,`+
+		`"warnings":{"frozen":false,"covered":false,"dark":true,"blurred":false,"moved":false},"counts":{"person":2,"truck":0},`+
+		`"zones":{"bay":{"count":2,"occupied":true,"by_label":{"person":2}}},`+lines+`"rules":{"near_miss":false}}`)
+	state.Quality, state.Reason, state.Warnings = pipeline.Stale, pipeline.ReasonTooOld, nil
+	p.feed.State(state)
+	expect(dockState, has("quality", "stale"), 1, head+`"quality":"stale","reason":"too_old","reason_code":6,"blind_seconds":_,`+
+		`"warnings":{"frozen":false,"covered":false,"dark":false,"blurred":false,"moved":false},"counts":null,`+
+		`"zones":{"bay":{"count":null,"occupied":null,"by_label":null}},`+lines+`"rules":{"near_miss":null}}`)
+	expect(dockEvents, has("total", 1.0), 1, `{"schema":1,"id":_,"epoch":_,"seq":2,"camera":"dock","kind":"line_crossed",`+
+		`"line":"gate","direction":"in","label":"person","track":7,"total":1,"time":_}`)
 
 	at := time.Date(2026, 3, 4, 6, 7, 8, 90e6, time.FixedZone("CET", 3600))
-	p.board.cameras["dock"].reported = true // so that the time this test has taken is not added to blind_seconds
-	p.State(pipeline.State{Camera: "dock", Time: at, Quality: pipeline.Good, Blind: 1500 * time.Millisecond,
-		Counts: map[string]int{"person": 2, "truck": 0}})
-	const head = `{"schema":1,"camera":"dock","title":"Dock \"A\"","time":"2026-03-04T05:07:08.090Z",`
-	const epoch = `"valid_for_s":15,"epoch":"K5QW2ZJ7XNRT4BHD6MCLV3YPGA",`
-	expect(dockState, 1, head+`"heartbeat":2,`+epoch+
-		`"quality":"good","reason":"ok","reason_code":0,"blind_seconds":1.5,"counts":{"person":2,"truck":0}}`)
-	p.State(pipeline.State{Camera: "dock", Time: at, Quality: pipeline.Stale, Reason: pipeline.ReasonTooOld,
-		Counts: map[string]int{"person": 2}})
-	expect(dockState, 1, head+`"heartbeat":3,`+epoch+
-		`"quality":"stale","reason":"too_old","reason_code":6,"blind_seconds":0,"counts":null}`)
-
 	p.Detections(pipeline.Result{Camera: "dock", Frame: 7, Time: at, Latency: 12500 * time.Microsecond, Width: 640, Height: 360,
 		Model: "yolov8s", Detections: []vision.Detection{{Label: "person", Score: 0.91, Box: [4]float32{1, 2, 3.5, 4}}}})
-	expect(dockBoxes, 0, `{"schema":1,"camera":"dock","frame":7,"time":"2026-03-04T05:07:08.090Z","width":640,"height":360,`+
+	expect(dockBoxes, nil, 0, `{"schema":1,"camera":"dock","frame":7,"time":"2026-03-04T05:07:08.090Z","width":640,"height":360,`+
 		`"model":"yolov8s","latency_ms":12.5,"detections":[{"label":"person","class_id":0,"score":0.91,"box":[1,2,3.5,4]}]}`)
 
 	late := broker.Subscribe()
-	if got := [3]int{len(late.All(status)), len(late.All(dockState)), len(late.All(dockBoxes))}; got != [3]int{1, 1, 0} {
-		t.Errorf("retained status, state and detections: %v, want 1, 1 and 0", got)
+	for _, topic := range Topics(p.config, []feed.Camera{titled}) {
+		if retained := len(late.All(topic.Name)) > 0; retained != topic.Retained {
+			t.Errorf("%s is retained: %v", topic.Name, retained)
+		}
 	}
 }
 
@@ -122,7 +83,7 @@ func TestHeartbeatRepeatsTheStateWithRisingBlindTime(t *testing.T) {
 	blind := func(m testbroker.Message) float64 { return m.Fields["blind_seconds"].(float64) }
 
 	loading := client.Await(dockState, func(m testbroker.Message) bool { return blind(m) > 0.05 })
-	p.State(good(1))
+	p.feed.State(good(1))
 	first := client.Await(dockState, has("quality", "good"))
 	later := client.Await(dockState, has("heartbeat", first.Fields["heartbeat"].(float64)+5))
 	if blind(first) < blind(loading) {
@@ -131,6 +92,7 @@ func TestHeartbeatRepeatsTheStateWithRisingBlindTime(t *testing.T) {
 	if blind(later) != blind(first) || later.Fields["counts"] == nil || later.Fields["time"] == first.Fields["time"] {
 		t.Errorf("a heartbeat should change only the time:\n%s\n%s", first.Payload, later.Payload)
 	}
+	client.Await(boxTags, has("heartbeat", 5.0))
 }
 
 func TestEveryChangeArrivesInOrder(t *testing.T) {
@@ -140,7 +102,7 @@ func TestEveryChangeArrivesInOrder(t *testing.T) {
 	p, _ := run(t, setup{config: configFor(broker)})
 	client.Await(dockState, nil)
 	for people := range unsentLimit {
-		p.State(good(people))
+		p.feed.State(good(people))
 	}
 	for people := range unsentLimit {
 		if got := client.Await(dockState, nil); got.Fields["counts"].(map[string]any)["person"] != float64(people) {
@@ -153,20 +115,21 @@ func TestCleanStop(t *testing.T) {
 	t.Parallel()
 	broker := testbroker.Start(t, testbroker.Options{})
 	client := broker.Subscribe()
-	p, _ := run(t, setup{config: configFor(broker), cameras: []Camera{{Name: "dock"}, {Name: "yard"}}})
-	p.Online(Status{Version: "1"})
+	p, _ := run(t, setup{config: configFor(broker), cameras: []feed.Camera{dock, {Name: "yard"}}})
+	p.online()
 	client.Await(status, has("online", true))
-	p.State(good(3))
-	p.State(pipeline.State{Camera: "yard", Time: time.Now(), Quality: pipeline.Bad, Reason: pipeline.ReasonDetectorFailed})
-	p.Close()
+	p.feed.State(good(3))
+	p.feed.State(pipeline.State{Camera: "yard", Time: time.Now(), Quality: pipeline.Bad, Reason: pipeline.ReasonDetectorFailed})
+	p.shutDown()
 
 	late := broker.Subscribe()
 	for topic, want := range map[string]string{
 		status:    `"online":false`,
+		boxTags:   `"engine":null`,
 		dockState: `"quality":"bad","reason":"stopped"`,
 		yardState: `"quality":"bad","reason":"detector_failed"`,
 	} {
-		if got := string(late.Await(topic, nil).Payload); !strings.Contains(got, want) || strings.Contains(got, "person") {
+		if got := string(late.Await(topic, nil).Payload); !strings.Contains(got, want) || strings.Contains(got, `"counts":{`) {
 			t.Errorf("%s retains %s, want %s and no counts", topic, got, want)
 		}
 	}
@@ -181,7 +144,7 @@ func TestDetectionsCanBeTurnedOff(t *testing.T) {
 	p, _ := run(t, setup{config: config})
 	client.Await(dockState, nil)
 	p.Detections(result(1, 1))
-	p.Close()
+	p.shutDown()
 	client.Await(dockState, has("reason", "stopped"))
 	if stats := p.Stats(); len(client.All(dockBoxes)) > 0 || stats.DetectionsSent+stats.DetectionsOffline > 0 {
 		t.Errorf("a result was queued: %+v", stats)

@@ -8,6 +8,7 @@ import (
 	"syscall"
 	"testing"
 
+	"gantry/appliance/internal/broker"
 	"gantry/appliance/internal/testbroker"
 )
 
@@ -15,14 +16,15 @@ func TestBrokerRestartGetsEverythingRetainedAndNoOldDetections(t *testing.T) {
 	t.Parallel()
 	broker := testbroker.Start(t, testbroker.Options{})
 	p, log := run(t, setup{config: configFor(broker)})
-	p.Online(Status{Version: "1"})
+	p.online()
 	broker.Subscribe().Await(status, has("online", true))
 
 	broker.Kill()
 	log.Await(t, "cannot connect")
-	p.State(good(1))
-	p.State(good(4))
+	p.feed.State(good(1))
+	p.feed.State(good(4))
 	p.Detections(result(1, 1))
+	testbroker.Eventually(t, "the feed", func() bool { return p.feed.Cameras()[0].State.Counts["person"] == 4 })
 	broker.Restart()
 
 	client := broker.Subscribe()
@@ -43,7 +45,7 @@ func TestTheNextBrokerTakesOver(t *testing.T) {
 	t.Parallel()
 	first, second := testbroker.Start(t, testbroker.Options{}), testbroker.Start(t, testbroker.Options{})
 	p, _ := run(t, setup{config: configFor(first, second)})
-	p.Online(Status{Version: "1"})
+	p.online()
 	first.Subscribe().Await(status, has("online", true))
 	standby := second.Subscribe()
 	if len(standby.All(status)) > 0 {
@@ -58,7 +60,7 @@ func TestAStalledBrokerBlocksNeitherCamerasNorTheStop(t *testing.T) {
 	broker := testbroker.Start(t, testbroker.Options{})
 	client := broker.Subscribe()
 	p, log := run(t, setup{config: configFor(broker)})
-	p.Online(Status{Version: "1"})
+	p.online()
 	client.Await(status, has("online", true))
 
 	broker.Signal(syscall.SIGSTOP)
@@ -68,9 +70,9 @@ func TestAStalledBrokerBlocksNeitherCamerasNorTheStop(t *testing.T) {
 		p.Detections(large)
 	}
 	for people := range 3 * unsentLimit {
-		p.State(good(people))
+		p.feed.State(good(people))
 	}
-	p.Close()
+	p.shutDown()
 	stats := p.Stats()
 	if stats.DetectionsBehind == 0 || stats.DetectionsSent+stats.DetectionsBehind+stats.DetectionsOffline != results {
 		t.Errorf("each of %d results should be counted once, and some as dropped: %+v", results, stats)
@@ -105,29 +107,29 @@ func TestLoginAndTLS(t *testing.T) {
 
 	for name, test := range map[string]struct {
 		server testbroker.Options
-		client Broker
+		client broker.Broker
 		tls    *tls.Config
 		advice string // empty if it should connect
 	}{
-		"login":                 {server: login, client: Broker{Username: "box", Password: password}},
-		"wrong password":        {server: login, client: Broker{Username: "box", Password: password + "x"}, advice: "mqtt.username"},
+		"login":                 {server: login, client: broker.Broker{Username: "box", Password: password}},
+		"wrong password":        {server: login, client: broker.Broker{Username: "box", Password: password + "x"}, advice: "mqtt.username"},
 		"no login":              {server: login, advice: "mqtt.username"},
-		"TLS":                   {server: secured, client: Broker{TLS: true}, tls: trusting},
-		"unknown authority":     {server: secured, client: Broker{TLS: true}, advice: "mqtt.tls.ca"},
+		"TLS":                   {server: secured, client: broker.Broker{TLS: true}, tls: trusting},
+		"unknown authority":     {server: secured, client: broker.Broker{TLS: true}, advice: "mqtt.tls.ca"},
 		"plain to a TLS port":   {server: secured, advice: "mqtts://"},
-		"TLS to a plain port":   {client: Broker{TLS: true}, advice: "tcp://"},
-		"no client certificate": {server: mutual, client: Broker{TLS: true}, tls: trusting, advice: "mqtt.tls.cert"},
-		"client certificate": {server: mutual, client: Broker{TLS: true},
+		"TLS to a plain port":   {client: broker.Broker{TLS: true}, advice: "tcp://"},
+		"no client certificate": {server: mutual, client: broker.Broker{TLS: true}, tls: trusting, advice: "mqtt.tls.cert"},
+		"client certificate": {server: mutual, client: broker.Broker{TLS: true},
 			tls: &tls.Config{RootCAs: roots, Certificates: []tls.Certificate{identity}}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			broker := testbroker.Start(t, test.server)
+			server := testbroker.Start(t, test.server)
 			config := configFor()
-			test.client.Address = broker.Address
-			config.Brokers, config.TLS = []Broker{test.client}, test.tls
+			test.client.Address = server.Address
+			config.Brokers, config.TLS = []broker.Broker{test.client}, test.tls
 			p, log := run(t, setup{config: config})
 			if test.advice == "" {
-				broker.Subscribe().Await(dockState, nil)
+				server.Subscribe().Await(dockState, nil)
 			} else if log.Await(t, test.advice); p.Stats().Connections > 0 {
 				t.Error("it connected")
 			}

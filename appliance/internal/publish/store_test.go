@@ -5,9 +5,11 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
+	"gantry/appliance/internal/feed"
 	"gantry/appliance/internal/testbroker"
 )
 
@@ -20,90 +22,68 @@ func storeWith(t *testing.T, content []byte) string {
 	return dir
 }
 
-func sampleStore(t *testing.T) string {
+func sampleStore(t *testing.T, name string) string {
 	t.Helper()
-	sample, err := os.ReadFile("testdata/mqtt-1.json")
+	sample, err := os.ReadFile(filepath.Join("testdata", name))
 	if err != nil {
 		t.Fatal(err)
 	}
 	return storeWith(t, sample)
 }
 
-// reopen opens and closes the store for the camera dock.
+// reopen opens the store for the camera dock.
 func reopen(dir string, config Config) (*store, error) {
-	s, err := openStore(dir, config, []Camera{{Name: "dock"}}, slog.New(slog.DiscardHandler))
-	if err == nil {
-		s.close()
-	}
-	return s, err
+	return openStore(dir, config, []string{"dock"}, slog.New(slog.DiscardHandler))
 }
 
-func TestStoreReadsFormat1(t *testing.T) {
-	s, err := reopen(sampleStore(t), configFor())
-	if err != nil || s.Epoch != "K5QW2ZJ7XNRT4BHD6MCLV3YPGA" || !slices.Equal(s.removed, []string{"yard"}) {
-		t.Fatalf("got %+v, %v", s, err)
+func TestStoreReadsEveryFormat(t *testing.T) {
+	reset := commandBody{Command: feed.ResetTotals, ID: "shift-42"}
+	for name, done := range map[string]bool{"mqtt-1.json": false, "mqtt-2.json": true} {
+		s, err := reopen(sampleStore(t, name), configFor())
+		if err != nil || !slices.Equal(s.removed, []string{"yard"}) || s.isDone(reset.key("dock")) != done {
+			t.Errorf("%s: got %+v, %v", name, s, err)
+		}
+	}
+	if _, err := reopen(storeWith(t, []byte(`{"format":3,"cameras":7}`)), configFor()); err == nil || !strings.Contains(err.Error(), "upgrade gantry") {
+		t.Errorf("a newer format: %v", err)
 	}
 }
 
 func TestAnotherPrefixClearsNothing(t *testing.T) {
-	s, err := reopen(sampleStore(t), Config{Prefix: "gantry/line4"})
+	s, err := reopen(sampleStore(t, "mqtt-2.json"), Config{Prefix: "gantry/line4"})
 	if err != nil || len(s.removed) > 0 {
 		t.Fatalf("got %+v, %v", s, err)
 	}
 }
 
-func TestEpochChangesOnlyWithTheStore(t *testing.T) {
-	epochOf := func(dir string) string {
-		s, err := reopen(dir, configFor())
-		if err != nil {
-			t.Fatal(err)
-		}
-		return s.Epoch
-	}
-	dir := filepath.Join(t.TempDir(), "not", "yet")
-	if first, again, other := epochOf(dir), epochOf(dir), epochOf(t.TempDir()); first != again || first == other {
-		t.Errorf("epochs %q, then %q, and %q elsewhere", first, again, other)
-	}
-	for _, damage := range []string{"", `{"format":1,"ep`, `{"format":1}`} {
+func TestADamagedFileIsKeptAndReplaced(t *testing.T) {
+	for _, damage := range []string{"", `{"format":1,"ep`, `{}`} {
 		dir := storeWith(t, []byte(damage))
-		epoch := epochOf(dir)
-		kept, err := os.ReadFile(filepath.Join(dir, storeFile+".damaged"))
-		if err != nil || string(kept) != damage || epoch == "" || epochOf(dir) != epoch {
-			t.Errorf("store %q: epoch %q, kept %q, %v", damage, epoch, kept, err)
-		}
-	}
-}
-
-func TestUnusableStateFolders(t *testing.T) {
-	inUse := t.TempDir()
-	run(t, setup{config: configFor(), dir: inUse})
-	for dir, want := range map[string]string{
-		inUse: "in use by another gantry",
-		storeWith(t, []byte(`{"format":2,"epoch":7}`)): "upgrade gantry",
-		filepath.Join(sampleStore(t), storeFile, "x"):  "set state_dir to a folder",
-	} {
-		if _, err := reopen(dir, configFor()); err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("got %v, want %q", err, want)
-		}
-	}
-}
-
-func TestAReadOnlyFolderServesOnlyWithAStore(t *testing.T) {
-	if os.Geteuid() == 0 {
-		t.Skip("root can write anywhere")
-	}
-	used, unused := sampleStore(t), t.TempDir()
-	for _, dir := range []string{used, unused} {
-		if err := os.Chmod(dir, 0o500); err != nil {
+		if _, err := reopen(dir, configFor()); err != nil {
 			t.Fatal(err)
 		}
-		t.Cleanup(func() { _ = os.Chmod(dir, 0o700) })
+		kept, _ := os.ReadFile(filepath.Join(dir, storeFile+".damaged"))
+		saved, err := readRecord(filepath.Join(dir, storeFile))
+		if err != nil || kept == nil || string(kept) != damage || !slices.Equal(saved.Cameras, []string{"dock"}) {
+			t.Errorf("store %q: kept %q, saved %+v, %v", damage, kept, saved, err)
+		}
 	}
-	if s, err := reopen(used, Config{Prefix: "another"}); err != nil || s.Epoch != "K5QW2ZJ7XNRT4BHD6MCLV3YPGA" {
-		t.Errorf("got %+v, %v", s, err)
+}
+
+func TestAFileThatCannotBeSavedStopsNothing(t *testing.T) {
+	dir := sampleStore(t, "mqtt-1.json")
+	if err := os.Mkdir(filepath.Join(dir, storeFile+".new"), 0o700); err != nil {
+		t.Fatal(err)
 	}
-	if _, err := reopen(unused, configFor()); err == nil || !strings.Contains(err.Error(), "that this user can write") {
-		t.Errorf("got %v", err)
+	s, err := reopen(dir, Config{Prefix: "another"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for i := range rememberedCommands + 1 {
+		s.setDone(strconv.Itoa(i))
+	}
+	if s.isDone("0") || !s.isDone("1") || !s.isDone(strconv.Itoa(rememberedCommands)) {
+		t.Errorf("it should remember the last %d commands, and has %d", rememberedCommands, len(s.Commands))
 	}
 }
 
@@ -112,9 +92,9 @@ func TestARemovedCameraIsClearedOnEveryBroker(t *testing.T) {
 	first, second := testbroker.Start(t, testbroker.Options{}), testbroker.Start(t, testbroker.Options{})
 	dir := t.TempDir()
 	for _, broker := range []*testbroker.Broker{first, second} {
-		p, _ := run(t, setup{config: configFor(broker), dir: dir, cameras: []Camera{{Name: "dock"}, {Name: "yard"}}})
+		p, _ := run(t, setup{config: configFor(broker), dir: dir, cameras: []feed.Camera{dock, {Name: "yard"}}})
 		broker.Subscribe().Await(yardState, nil)
-		p.Close()
+		p.shutDown()
 	}
 	for _, broker := range []*testbroker.Broker{first, second} {
 		client := broker.Subscribe()
@@ -123,7 +103,7 @@ func TestARemovedCameraIsClearedOnEveryBroker(t *testing.T) {
 		if retained := broker.Subscribe().All(yardState); len(retained) > 0 {
 			t.Errorf("still retained: %s", retained[0].Payload)
 		}
-		p.Close()
+		p.shutDown()
 		broker.Kill()
 	}
 }
