@@ -16,6 +16,8 @@ import (
 type format struct {
 	codec         capture.Codec
 	width, height int
+	// stretch differs on the two sides of a gap that players cannot cross.
+	stretch int
 }
 
 // formatOf reads only a keyframe's headers.
@@ -36,11 +38,16 @@ func formatOf(keyframe capture.Packet) (f format, ok bool) {
 	return f, f.width > 0 && f.height > 0
 }
 
+// resetsDecoder reports whether a keyframe can follow a gap. After one of H.264 that is no IDR picture, a decoder goes
+// on from the numbering before the gap, and drops pictures. H.265 has a mark for this, which payload sets.
+func resetsDecoder(keyframe capture.Packet) bool {
+	return keyframe.Codec != capture.H264 || leadingUnits(keyframe.Data, h264Type, h264.NALUTypeIDR)[h264.NALUTypeIDR] != nil
+}
+
 func trackCodec(keyframe capture.Packet) codecs.Codec {
 	switch keyframe.Codec {
 	case capture.H264:
-		const typeBits = 0x1F
-		sets := leadingUnits(keyframe.Data, func(header byte) h264.NALUType { return h264.NALUType(header & typeBits) }, h264.NALUTypePPS)
+		sets := leadingUnits(keyframe.Data, h264Type, h264.NALUTypePPS)
 		return &codecs.H264{SPS: sets[h264.NALUTypeSPS], PPS: sets[h264.NALUTypePPS]}
 	case capture.H265:
 		sets := leadingUnits(keyframe.Data, h265Type, h265.NALUType_PPS_NUT)
@@ -50,6 +57,7 @@ func trackCodec(keyframe capture.Packet) codecs.Codec {
 	return &codecs.MJPEG{Width: header.width, Height: header.height}
 }
 
+func h264Type(header byte) h264.NALUType { return h264.NALUType(header & 0x1F) }
 func h265Type(header byte) h265.NALUType { return h265.NALUType(header >> 1 & 0x3F) }
 
 // leadingUnits returns the first unit of each type, up to the type last.

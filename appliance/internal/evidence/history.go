@@ -28,9 +28,10 @@ type history struct {
 	span   time.Duration
 	groups []group
 	// first is the number of groups[0], where every group ever added has one.
-	first  int
-	bytes  int64
-	broken bool // a packet is missing since the last keyframe
+	first   int
+	bytes   int64
+	stretch int
+	broken  bool // a packet is missing since the last keyframe
 	// squeezed is the end of the last group that went early for want of memory.
 	squeezed time.Time
 }
@@ -44,7 +45,10 @@ func (h *history) add(packet capture.Packet) bool {
 			h.broken = true
 			return false
 		}
-		packet.AfterGap, h.broken = h.broken, false
+		if h.broken && !resetsDecoder(packet) {
+			h.stretch++
+		}
+		packet.AfterGap, h.broken, f.stretch = h.broken, false, h.stretch
 		h.groups = append(h.groups, group{format: f})
 	} else if h.broken {
 		return false

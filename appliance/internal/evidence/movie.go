@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/bluenviron/mediacommon/v2/pkg/codecs/h265"
 	"github.com/bluenviron/mediacommon/v2/pkg/formats/pmp4"
 
 	"gantry/capture"
@@ -43,7 +44,7 @@ func newMovie(packets []capture.Packet) (movie pmp4.Presentation, size int64) {
 		}
 		sample := &pmp4.Sample{
 			Duration: uint32(duration), PTSOffset: int32(shown[i] - decoded[i]), IsNonSyncSample: !packet.Keyframe,
-			PayloadSize: uint32(payloadSize(packet)), GetPayload: func() ([]byte, error) { return payload(packet), nil },
+			PayloadSize: uint32(payloadSize(packet)), GetPayload: func() ([]byte, error) { return payload(packet, i > 0 && packet.AfterGap), nil },
 		}
 		track.Samples = append(track.Samples, sample)
 		size += int64(sample.PayloadSize) + indexBytesPerSample
@@ -113,13 +114,17 @@ func payloadSize(packet capture.Packet) (size int) {
 }
 
 // payload puts each unit's length in place of its start code. Parameter sets stay, as a camera may have several.
-func payload(packet capture.Packet) []byte {
+// A splice of H.265 turns from a CRA into a BLA picture, which tells a decoder to forget what came before the gap.
+func payload(packet capture.Packet, splice bool) []byte {
 	if packet.Codec == capture.JPEG {
 		return packet.Data
 	}
 	sample := make([]byte, 0, len(packet.Data))
 	for unit := range units(packet.Data) {
 		sample = append(binary.BigEndian.AppendUint32(sample, uint32(len(unit))), unit...)
+		if splice && packet.Codec == capture.H265 && h265Type(unit[0]) == h265.NALUType_CRA_NUT {
+			sample[len(sample)-len(unit)] = byte(h265.NALUType_BLA_W_RADL) << 1
+		}
 	}
 	return sample
 }
