@@ -1,7 +1,7 @@
 package sparkplug
 
 import (
-	"encoding/json"
+	"slices"
 	"strings"
 
 	"gantry/appliance/internal/feed"
@@ -17,9 +17,6 @@ const (
 	acceptViewMetric  = "Device Control/Accept View"
 	resetLineFolder   = "Device Control/Reset Line/"
 )
-
-// eventFields are the text fields of an event's JSON that get a metric of their own.
-var eventFields = []string{"id", "camera", "kind", "line", "direction", "zone", "rule", "label"}
 
 // isLost says whether a camera's device is dead. One that is connected but cannot be believed lives on, with null values.
 func isLost(reason pipeline.Reason) bool {
@@ -81,42 +78,60 @@ func outlivesDevice(path string) bool {
 
 // control is a metric that hosts may write.
 type control struct {
-	name    string
-	command feed.Command
+	name, description string
+	command           feed.Command
 }
 
 func controls(camera *feed.Camera) []control {
 	command := func(name, line string) feed.Command {
 		return feed.Command{Name: name, Camera: camera.Name, Line: line, By: "sparkplug"}
 	}
-	all := []control{{acceptViewMetric, command("accept_view", "")}, {resetTotalsMetric, command("reset_totals", "")}}
+	all := []control{
+		{acceptViewMetric, "Write true to accept the present view as the right one", command(feed.AcceptView, "")},
+		{resetTotalsMetric, "Write true to clear since_reset of every line", command(feed.ResetTotals, "")},
+	}
 	for _, line := range camera.Lines {
-		all = append(all, control{resetLineFolder + escape(line.Name), command("reset_totals", line.Name)})
+		all = append(all, control{
+			resetLineFolder + escape(line.Name), "Write true to clear since_reset of " + line.Name, command(feed.ResetTotals, line.Name),
+		})
 	}
 	return all
 }
 
 // eventMetrics gives every event metric, so that none keeps a value from the event before.
-func eventMetrics(event feed.Event) ([]metric, error) {
-	payload, err := json.Marshal(event)
-	if err != nil {
-		return nil, err
+// The seq comes last: a script that it triggers finds the rest in place.
+func eventMetrics(e feed.Event, payload []byte) []metric {
+	return []metric{
+		text("event/id", e.ID, "The last event's id, which a repeat keeps"),
+		text("event/camera", e.Camera, "The last event's camera"),
+		text("event/kind", e.Kind, "The last event's kind, such as line_crossed"),
+		text("event/line", e.Line, "The last event's line, or empty"),
+		text("event/direction", e.Direction, "The last event's direction: in, out or empty"),
+		text("event/zone", e.Zone, "The last event's zone, or empty"),
+		text("event/rule", e.Rule, "The last event's rule, or empty"),
+		text("event/label", e.Label, "The label of the last event's object, or empty"),
+		text("event/json", string(payload), "The whole of the last event, as JSON"),
+		integer("event/seq", int64(e.Seq), "The last event's number for its camera and epoch"),
 	}
-	var fields map[string]any
-	if err := json.Unmarshal(payload, &fields); err != nil {
-		return nil, err
-	}
-	return eventMetricsOf(fields, string(payload), event.Seq), nil
 }
 
-func noEventMetrics() []metric { return eventMetricsOf(nil, "", 0) }
+func noEventMetrics() []metric { return eventMetrics(feed.Event{}, nil) }
 
-func eventMetricsOf(fields map[string]any, payload string, seq uint64) []metric {
-	metrics := make([]metric, 0, len(eventFields)+2)
-	for _, field := range eventFields {
-		value, _ := fields[field].(string)
-		metrics = append(metrics, text("event/"+field, value))
+// nodeBirth and deviceBirth give all that a birth lists.
+func nodeBirth(bdSeq uint8, box feed.BoxView, ofCameras []metric) []metric {
+	return slices.Concat([]metric{
+		integer(bdSeqMetric, int64(bdSeq), "Pairs a birth with its death"),
+		flag(rebirthMetric, "Write true to have the births sent again"),
+		flag(nextServerMetric, "Write true to move the box to its next broker"),
+	}, boxMetrics(box), noEventMetrics(), ofCameras)
+}
+
+func deviceBirth(config Config, camera *feed.Camera, tags []metric) []metric {
+	metrics := slices.Concat(tags, noEventMetrics())
+	if config.Commands {
+		for _, c := range controls(camera) {
+			metrics = append(metrics, flag(c.name, c.description))
+		}
 	}
-	// seq comes last: a script that it triggers finds the rest in place.
-	return append(metrics, text("event/json", payload), integer("event/seq", int64(seq)))
+	return metrics
 }

@@ -58,9 +58,7 @@ func (s *session) births() error {
 	take(s.rebirth)
 	views := s.currentViews()
 	s.born, s.seq = time.Now(), 0
-	own := slices.Concat(
-		[]metric{integer(bdSeqMetric, int64(s.bdSeq)), flag(rebirthMetric), flag(nextServerMetric)},
-		boxMetrics(s.feed.Box()), noEventMetrics())
+	var own []metric
 	devices, metrics := make([]*device, len(views)), make([][]metric, len(views))
 	writable := map[string][]control{}
 	var wereDead []*device
@@ -83,7 +81,7 @@ func (s *session) births() error {
 	s.controls.Store(&writable)
 	s.stats.births.Add(1)
 	s.stats.online.Store(1)
-	if err := s.send("NBIRTH", "", s.own.birth(own, s.born)); err != nil {
+	if err := s.send("NBIRTH", "", s.own.birth(nodeBirth(s.bdSeq, s.feed.Box(), own), s.born)); err != nil {
 		return err
 	}
 	for i, d := range devices {
@@ -101,14 +99,8 @@ func (s *session) births() error {
 
 // bear stamps the birth with the present, as a host may have marked the values stale at any time before.
 func (s *session) bear(d *device, metrics []metric) error {
-	metrics = append(metrics, noEventMetrics()...)
-	if s.config.Commands {
-		for _, c := range controls(d.view.Camera) {
-			metrics = append(metrics, flag(c.name))
-		}
-	}
 	d.dead = false
-	return s.send("DBIRTH", d.name(), d.birth(metrics, time.Now()))
+	return s.send("DBIRTH", d.name(), d.birth(deviceBirth(s.config, d.view.Camera, metrics), time.Now()))
 }
 
 func (s *session) bury(d *device) error {

@@ -2,6 +2,7 @@ package sparkplug
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"slices"
 	"time"
@@ -18,7 +19,7 @@ const (
 	// batchPause follows each batch. It paces a replay, and lets a STATE that came with the confirmation take effect.
 	batchPause = 100 * time.Millisecond
 	// lateAfter is the age at which an event is history, though the connection never broke.
-	lateAfter = 5 * time.Second
+	lateAfter = 10 * time.Second
 )
 
 // courier joins the goroutine that waits for the store and the broker to the one that sends.
@@ -82,7 +83,7 @@ func (s *session) readyEvents(ctx context.Context) []feed.Event {
 // order, so the answer to a later packet serves as one. Repeating a subscription publishes nothing, needs no further
 // right on the broker, and by MQTT 3.1.1 (3.8.4) interrupts no delivery.
 func (s *session) confirm() error {
-	err := s.conn.Subscribe(s.topic("NCMD", ""), 1, s.onNodeCommand)
+	err := s.conn.Subscribe(s.config.topic("NCMD", ""), 1, s.onNodeCommand)
 	if errors.Is(err, broker.ErrSubscriptionRefused) {
 		return nil // an answer all the same
 	}
@@ -126,16 +127,17 @@ func (s *session) sendLastEvents() error {
 
 // sendEvent uses the node's metrics if the camera's device is dead or gone, as only a living device may have data.
 func (s *session) sendEvent(event feed.Event) error {
-	metrics, err := eventMetrics(event)
+	payload, err := json.Marshal(event)
 	if err != nil {
 		return err
 	}
+	metrics := eventMetrics(event, payload)
 	d := s.device(event.Camera)
 	owner, born := "", &s.own
 	if d != nil && !d.dead {
 		owner, born = d.name(), &d.table
 	}
-	historical := event.Time.UnixMilli() < s.began.UnixMilli() || time.Since(event.Time) > lateAfter
+	historical := isHistory(time.Since(event.Time.Round(0)), time.Since(s.began))
 	if historical && d != nil {
 		implied, onNode := d.names.metrics(impliedTags(event, d.view.Camera), event.Quality)
 		if owner == "" {
@@ -163,6 +165,12 @@ func (s *session) sendEvent(event feed.Event) error {
 		s.stats.historical.Add(1)
 	}
 	return nil
+}
+
+// isHistory compares ages, not times, as the session's is not moved by a step of the clock. An event from the future
+// was stored before the clock was set back.
+func isHistory(eventAge, sessionAge time.Duration) bool {
+	return eventAge > min(sessionAge+time.Millisecond, lateAfter) || eventAge < -time.Second
 }
 
 // impliedTags adds, to an event of going blind, a null for all that is then unknown. Else a historian would draw a

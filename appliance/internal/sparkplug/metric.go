@@ -35,23 +35,25 @@ type metric struct {
 	quality  uint32
 	// drifts marks a value that changes all the time, and so is no reason for a message.
 	drifts bool
+	// path is that of the feed's tag, if it is one.
+	path, description string
 }
 
-func flag(name string) metric {
-	return metric{name: name, datatype: typeBoolean, value: false, quality: qualityGood}
+func flag(name, description string) metric {
+	return metric{name: name, datatype: typeBoolean, value: false, quality: qualityGood, description: description}
 }
 
-func integer(name string, value int64) metric {
-	return metric{name: name, datatype: typeInt64, value: value, quality: qualityGood}
+func integer(name string, value int64, description string) metric {
+	return metric{name: name, datatype: typeInt64, value: value, quality: qualityGood, description: description}
 }
 
-func text(name, value string) metric {
-	return metric{name: name, datatype: typeString, value: value, quality: qualityGood}
+func text(name, value, description string) metric {
+	return metric{name: name, datatype: typeString, value: value, quality: qualityGood, description: description}
 }
 
 // fromTag gives an unknown value the quality ifUnknown.
 func fromTag(name string, tag feed.Tag, ifUnknown uint32) metric {
-	m := metric{name: name, datatype: datatypes[tag.Type], value: tag.Value, quality: qualityGood}
+	m := metric{name: name, datatype: datatypes[tag.Type], value: tag.Value, quality: qualityGood, path: tag.Path, description: tag.Description}
 	if number, isFloat := m.value.(float64); m.value == nil || isFloat && math.IsNaN(number) {
 		m.value, m.quality = nil, ifUnknown
 	}

@@ -114,12 +114,12 @@ func (n *Node) death(timestamp *uint64) (broker.Message, error) {
 		Name: new(bdSeqMetric), Timestamp: timestamp, Datatype: new(typeInt64),
 		Value: &payloadpb.Metric_LongValue{LongValue: uint64(n.bdSeq)},
 	}}})
-	return broker.Message{Topic: n.topic("NDEATH", ""), Payload: payload, QoS: 1}, err
+	return broker.Message{Topic: n.config.topic("NDEATH", ""), Payload: payload, QoS: 1}, err
 }
 
 // topic is the node's own if device is empty.
-func (n *Node) topic(kind, device string) string {
-	topic := namespace + "/" + n.config.Group + "/" + kind + "/" + n.config.Node
+func (c Config) topic(kind, device string) string {
+	topic := namespace + "/" + c.Group + "/" + kind + "/" + c.Node
 	if device != "" {
 		topic += "/" + device
 	}

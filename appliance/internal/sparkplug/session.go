@@ -48,10 +48,10 @@ type session struct {
 func (n *Node) serve(ctx context.Context, conn *broker.Conn) error {
 	go conn.LimitStop(ctx, stopGrace) // it ends with the connection
 	s := &session{Node: n, conn: conn, host: newHostWatch(), rebirth: make(chan struct{}, 1), nextServer: make(chan struct{}, 1)}
-	if err := s.subscribe(n.topic("NCMD", ""), s.onNodeCommand); err != nil {
+	if err := s.subscribe(n.config.topic("NCMD", ""), s.onNodeCommand); err != nil {
 		return err
 	}
-	if err := s.subscribe(n.topic("DCMD", "+"), s.onDeviceCommand); err != nil {
+	if err := s.subscribe(n.config.topic("DCMD", "+"), s.onDeviceCommand); err != nil {
 		return err
 	}
 	// Leaving before the birth needs no death.
@@ -209,7 +209,7 @@ func (s *session) send(kind, device string, metrics []*payloadpb.Metric) error {
 	}
 	s.seq++
 	s.stats.messages.Add(1)
-	return s.conn.Send(broker.Message{Topic: s.topic(kind, device), Payload: payload})
+	return s.conn.Send(broker.Message{Topic: s.config.topic(kind, device), Payload: payload})
 }
 
 // sendData is for the node itself if device is empty.
