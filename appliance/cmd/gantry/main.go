@@ -23,6 +23,7 @@ const (
 type commandLine struct {
 	Run      runCommand      `cmd:"" help:"Run the appliance."`
 	Check    checkCommand    `cmd:"" help:"List every fault in a config file. Contacts nothing."`
+	Tags     tagsCommand     `cmd:"" help:"Print every MQTT field, Sparkplug metric and Modbus register of a config as CSV."`
 	Command  commandCommand  `cmd:"" help:"Reset totals or accept a camera's view, in the Gantry that runs on this box."`
 	Detect   detectCommand   `cmd:"" help:"Detect objects in images, folders, videos or cameras."`
 	Model    modelCommand    `cmd:"" help:"Manage a model repository."`
