@@ -135,3 +135,13 @@ func TestLabelsMustHaveALineForEachClass(t *testing.T) {
 		}
 	}
 }
+
+func TestDetectorKnowsTheConfidenceOfItsModel(t *testing.T) {
+	s := newShelf(t, testmodel.Options{Size: 160})
+	s.replace("net_nms/config.pbtxt", `"0.25"`, `" 0.6 "`)
+	detector, err := s.detector()
+	s.must(err)
+	if detector.confidence != 0.6 {
+		t.Errorf("confidence %v", detector.confidence)
+	}
+}

@@ -111,7 +111,7 @@ func (o *observer) observe(s *scene) (detections []vision.Detection, events []co
 			next.fault, next.warnings, changed = fault, slices.Clone(warnings), true
 		}
 	}
-	frame.At, frame.Resumed, frame.Doubtful = s.at, s.resumed || o.interrupted, false
+	frame.At, frame.Resumed, frame.Doubtful = s.at, s.resumed || o.interrupted, o.view.doubtful()
 	if o.interrupted = s.blind || next.fault != ReasonOK; !o.interrupted {
 		var moved bool
 		events, moved = o.engine.Update(frame)

@@ -3,6 +3,7 @@ package pipeline
 import (
 	"bytes"
 	"context"
+	"flag"
 	"image"
 	"image/jpeg"
 	"slices"
@@ -24,6 +25,9 @@ import (
 
 func TestMain(m *testing.M) {
 	testenv.Libraries()
+	if err := flag.Set("rapid.seed", "1"); err != nil { // the command line may set another
+		panic(err)
+	}
 	goleak.VerifyTestMain(m)
 }
 

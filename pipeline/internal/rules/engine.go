@@ -133,7 +133,7 @@ func (e *Engine) Update(frame *Frame) (events []count.Event, changed bool) {
 
 	var zonesChanged, rulesChanged bool
 	for _, z := range e.zones {
-		zonesChanged = z.tally(e, frame) || zonesChanged
+		zonesChanged = z.tally(e) || zonesChanged
 	}
 	for _, r := range e.rules {
 		rulesChanged = r.judge(e, frame) || rulesChanged
@@ -186,7 +186,7 @@ func (e *Engine) move(s *subject) {
 	switch {
 	case s.seen():
 		for _, l := range e.lines {
-			if l.classes[s.class] {
+			if l.classes[s.class] && !s.obscured {
 				l.follow(e, s, s.box)
 			}
 		}

@@ -24,9 +24,14 @@ type pairing struct {
 }
 
 type holder struct {
-	subject *subject // nil for a box that has no track yet, which may own an item all the same
-	box     box
-	item    int // -1 for none
+	subject    *subject // nil for a box that has no track yet, which may own an item all the same
+	box, reach box
+	item       int // -1 for none
+}
+
+func newHolder(s *subject, b box) holder {
+	x, y := reach*b.width(), reach*b.height()
+	return holder{subject: s, box: b, reach: box{b[0] - x, b[1] - y, b[2] + x, b[3] + y}, item: -1}
 }
 
 type offer struct {
@@ -39,12 +44,12 @@ func (p *pairing) match(e *Engine, frame *Frame, class int, item string) {
 	p.holders, p.owners, p.offers = p.holders[:0], p.owners[:0], p.offers[:0]
 	for _, s := range e.subjects {
 		if s.class == class && s.seen() {
-			p.holders = append(p.holders, holder{s, s.detected, -1})
+			p.holders = append(p.holders, newHolder(s, s.detected))
 		}
 	}
 	for i := range frame.Detections {
 		if d := &frame.Detections[i]; d.Track == 0 && frame.Starters[i] && d.Label == e.labels[class].Name {
-			p.holders = append(p.holders, holder{nil, d.Box, -1})
+			p.holders = append(p.holders, newHolder(nil, d.Box))
 		}
 	}
 	for i := range frame.Detections {
@@ -64,11 +69,10 @@ func (p *pairing) match(e *Engine, frame *Frame, class int, item string) {
 func (p *pairing) offer(item box) {
 	before, level := len(p.offers), 0.0
 	for i := range p.holders {
-		b := p.holders[i].box
-		x, y := reach*b.width(), reach*b.height()
-		if shared := item.shared(box{b[0] - x, b[1] - y, b[2] + x, b[3] + y}); shared == 0 || shared < onShare*item.area() {
+		if shared := item.shared(p.holders[i].reach); shared == 0 || shared < onShare*item.area() {
 			continue
 		}
+		b := p.holders[i].box
 		aside := float64((item[0] + item[2] - b[0] - b[2]) / 2 / b.width())
 		level = float64(((item[1]+item[3])/2 - b[1]) / b.height())
 		p.offers = append(p.offers, offer{i, len(p.owners), math.Abs(aside) + 2*math.Abs(level-p.level)})

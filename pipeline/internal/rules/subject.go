@@ -39,6 +39,8 @@ type subject struct {
 	rest   box // where it stands
 	stood  time.Duration
 	strays int // sightings in a row away from rest
+	// obscured says that it is parked and partly hidden, so that its box does not show where it is.
+	obscured bool
 
 	paths  []path  // by line
 	visits []visit // by zone
@@ -100,11 +102,12 @@ func (e *Engine) see(s *subject, object *track.Object, detected box) {
 	s.tracked, s.present, s.missed, s.unseen = true, true, 0, 0
 	s.seenAt = e.at
 	s.detected, s.box, s.expected, s.best = detected, detected, object.Box, max(s.best, object.Score)
-	switch e.pose(s.box, s.rest) {
-	case partlyHidden:
-		if s.parked() {
-			s.box = s.rest
-		}
+	pose := e.pose(s.box, s.rest)
+	if s.obscured = pose == partlyHidden && s.parked(); s.obscured {
+		s.box = s.rest
+	}
+	switch pose {
+	case unmoved, partlyHidden:
 	case uncovered:
 		s.rest = s.box
 	case moved:

@@ -22,12 +22,12 @@ type zone struct {
 	occupied latch
 	state    count.ZoneState
 	// By class: what state holds, and room for working out the next.
-	counts, next, boxes []int
+	counts, next []int
 }
 
 func newZone(index int, config count.Zone, labels []Label) *zone {
 	z := &zone{index: index, config: config, area: area{polygon: config.Polygon}, filter: newFilter(config.Filter, labels),
-		counts: make([]int, len(labels)), next: make([]int, len(labels)), boxes: make([]int, len(labels))}
+		counts: make([]int, len(labels)), next: make([]int, len(labels))}
 	z.followed = slices.Clone(z.classes)
 	z.publish(labels)
 	return z
@@ -55,6 +55,9 @@ func (z *zone) follow(e *Engine, s *subject) {
 	v := &s.visits[z.index]
 	at, share := e.canvas.anchor(s.box, z.anchor), e.canvas.share(s.box)
 	held := z.holds(at)
+	if s.obscured {
+		held = v.inside
+	}
 	if !v.inside {
 		v.lingers = v.lingers && s.box.margins(at.minus(v.leftAt)) < 2
 		if held && !v.lingers && s.best > z.bars[s.class] && z.fit(share, 1) {
@@ -101,7 +104,7 @@ func (z *zone) emit(e *Engine, s *subject, kind count.Kind) {
 }
 
 // tally counts the zone, and reports whether its state is now another.
-func (z *zone) tally(e *Engine, frame *Frame) (changed bool) {
+func (z *zone) tally(e *Engine) (changed bool) {
 	clear(z.next)
 	var seen, present bool
 	for _, s := range e.subjects {
@@ -110,15 +113,9 @@ func (z *zone) tally(e *Engine, frame *Frame) (changed bool) {
 			seen, present = seen || s.seen(), true
 		}
 	}
-	// What is there when sight returns may have been there for long: it waits neither for its track nor for the on delay.
-	found := false
-	if e.settling() {
-		boxed := z.countBoxes(e, frame)
-		seen, present = seen || boxed, present || boxed
-		found = seen && e.sighted.frames <= settleFrames
-	}
 	z.busy.note(present, e.step)
-	raise := found || seen && z.busy.lasted(z.config.OnDelay, 1)
+	// What is there when sight returns may have been there for long, and does not wait for the on delay.
+	raise := seen && (e.settling() || z.busy.lasted(z.config.OnDelay, 1))
 	changed = z.occupied.update(raise, seen, present, e.step, z.config.OffDelay)
 	if !slices.Equal(z.next, z.counts) {
 		z.counts, z.next = z.next, z.counts
@@ -127,31 +124,6 @@ func (z *zone) tally(e *Engine, frame *Frame) (changed bool) {
 	}
 	z.state.Occupied = z.occupied.on
 	return changed
-}
-
-// countBoxes raises the next counts to those of the boxes in the zone that await a track, and reports whether it has any.
-func (z *zone) countBoxes(e *Engine, frame *Frame) (found bool) {
-	clear(z.boxes)
-	for i := range frame.Detections {
-		d := &frame.Detections[i]
-		if d.Track != 0 || !frame.Starters[i] {
-			continue
-		}
-		class := e.classes[d.Label]
-		if z.classes[class] && d.Score > z.bars[class] && z.fit(e.canvas.share(d.Box), 1) && z.holds(e.canvas.anchor(d.Box, z.anchor)) {
-			z.boxes[class]++
-			found = true
-		}
-	}
-	for _, s := range e.subjects {
-		if s.visits[z.index].inside && s.seen() && z.classes[s.class] {
-			z.boxes[s.class]++
-		}
-	}
-	for class, boxes := range z.boxes {
-		z.next[class] = max(z.next[class], boxes)
-	}
-	return found
 }
 
 func (z *zone) publish(labels []Label) {
