@@ -87,7 +87,9 @@ type payload struct {
 }
 
 // MarshalJSON returns the published payload.
-func (e Event) MarshalJSON() ([]byte, error) {
+func (e Event) MarshalJSON() ([]byte, error) { return json.Marshal(e.payload()) }
+
+func (e Event) payload() payload {
 	p := payload{Schema: schema, eventFields: eventFields(e), Time: e.Time.UTC().Format(timeLayout), DwellS: seconds(e.Dwell)}
 	if e.Kind == QualityChanged {
 		p.ReasonCode = &e.ReasonCode
@@ -98,7 +100,7 @@ func (e Event) MarshalJSON() ([]byte, error) {
 			p.Box = [4]float32{}
 		}
 	}
-	return json.Marshal(p)
+	return p
 }
 
 // UnmarshalJSON reads a published payload.

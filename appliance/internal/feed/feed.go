@@ -143,7 +143,9 @@ func (f *Feed) add(c *camera, event Event) (position uint64) {
 	for _, r := range f.readers {
 		r.backlog++
 	}
-	f.boundTail()
+	if event.Kind != Gap { // telling of a loss must not cause one
+		f.boundTail()
+	}
 	f.stats.events++
 	c.unsaved, f.due = true, true
 	signal(f.wake)

@@ -102,16 +102,12 @@ func (f *Feed) tellGaps() {
 		if !r.listening || slices.ContainsFunc(r.Lost, loss.told) {
 			continue
 		}
-		// Adding an event can lose another, so take the losses out first.
-		telling := r.Lost
-		r.Lost = nil
-		for _, l := range telling {
+		for i, l := range r.Lost {
 			event := Event{Time: f.clock.wall(), Kind: Gap, From: l.From, To: l.To, Count: l.Count, Reader: r.name}
 			if l.Epoch != f.epoch {
 				event.LostEpoch = l.Epoch
 			}
-			l.ToldAt = f.add(f.camera(l.Camera), event)
-			r.Lost = append(r.Lost, l)
+			r.Lost[i].ToldAt = f.add(f.camera(l.Camera), event)
 			f.stats.gaps++
 		}
 	}

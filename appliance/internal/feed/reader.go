@@ -142,6 +142,13 @@ func (r *Reader) settle(epoch, camera string, seq uint64) {
 	}
 }
 
+// Backlog counts the events that this reader has yet to acknowledge.
+func (r *Reader) Backlog() int {
+	r.feed.mu.Lock()
+	defer r.feed.mu.Unlock()
+	return r.backlog
+}
+
 // Rewind makes Next start again at the first event that is not acknowledged.
 func (r *Reader) Rewind() {
 	r.feed.mu.Lock()

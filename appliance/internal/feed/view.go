@@ -1,6 +1,9 @@
 package feed
 
 import (
+	"slices"
+	"strings"
+
 	"gantry/appliance/internal/box"
 	"gantry/pipeline"
 )
@@ -65,17 +68,10 @@ type PassedOver struct {
 	Reason string `json:"reason"`
 }
 
-// CPUFallback reports whether the CPU does the work because a GPU engine was passed over.
+// CPUFallback reports whether the CPU runs a model because a GPU engine was passed over.
 func (s *Status) CPUFallback() bool {
-	if s == nil {
-		return false
-	}
-	for _, passed := range s.PassedOver {
-		if s.Engine == "cpu" && passed.Engine != "cpu" {
-			return true
-		}
-	}
-	return false
+	return s != nil && strings.Contains(s.Engine, "cpu") &&
+		slices.ContainsFunc(s.PassedOver, func(passed PassedOver) bool { return passed.Engine != "cpu" })
 }
 
 // The values of BoxView.StoreAlarm, other than "" for none.

@@ -1,7 +1,6 @@
 package feed
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -183,7 +182,7 @@ func (w *writer) read(after uint64) (events []Event, err error) {
 			return false // left by a write that failed at its very end
 		}
 		var event Event
-		if err := json.Unmarshal(entry.Body, &event); err != nil {
+		if err := event.UnmarshalJSON(entry.Body); err != nil {
 			unreadable = fmt.Errorf("%w: event at %d: %w", spool.ErrDamaged, entry.Position, err)
 		}
 		event.Position = entry.Position

@@ -24,7 +24,7 @@ func (w *writer) save(b *batch) error {
 	budget := int64(eventsShare * float64(f.config.MaxBytes))
 	entries, size := make([]spool.Entry, len(b.events)), int64(0)
 	for i, event := range b.events {
-		entries[i] = event.entry(mustJSON(event))
+		entries[i] = event.entry(mustJSON(event.payload()))
 		size += entries[i].Size()
 	}
 	if err := w.makeRoom(max(budget-size, 0), budget); err != nil {
