@@ -26,6 +26,7 @@ type commandLine struct {
 	Tags     tagsCommand     `cmd:"" help:"Print every MQTT field, Sparkplug metric and Modbus register of a config as CSV."`
 	Command  commandCommand  `cmd:"" help:"Reset totals or accept a camera's view, in the Gantry that runs on this box."`
 	Detect   detectCommand   `cmd:"" help:"Detect objects in images, folders, videos or cameras."`
+	Replay   replayCommand   `cmd:"" help:"Try a camera's rules on a recording, and print the events."`
 	Model    modelCommand    `cmd:"" help:"Manage a model repository."`
 	Simulate simulateCommand `cmd:"" help:"Play a video file as RTSP and MJPEG cameras on loopback."`
 	Bench    benchCommand    `cmd:"" help:"Measure the speed of a model, and how many cameras this box carries."`
