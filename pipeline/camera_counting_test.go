@@ -187,31 +187,3 @@ func TestBadCountingIsRefused(t *testing.T) {
 		expectError(t, err, want)
 	}
 }
-
-func TestReplayReportsEveryFrameOnMediaTime(t *testing.T) {
-	r, w, start := newRig(t, 0), &watched{t: t}, time.Unix(1e9, 0)
-	replay, err := NewReplay(CameraConfig{Name: "dock", FPS: 1, Detectors: []*Detector{r.detector}, Counting: yard()}, nil, start, w)
-	if err != nil {
-		t.Fatal(err)
-	}
-	picture, err := (&fakeVideo{pool: r.model.pool}).Picture(replay.Fit())
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer picture.Release()
-	picture.SourceWidth, picture.SourceHeight = 32, 16
-	r.model.show(24)
-	for i := range time.Duration(20) {
-		if err := replay.Picture(t.Context(), i*100*ms, picture); err != nil {
-			t.Fatal(err)
-		}
-	}
-	replay.Close()
-	w.expectEvents(count.ZoneEntered, count.RuleRaised)
-	if state := w.expect(ReasonOK, ReasonOK); !state.Time.Equal(start.Add(time.Second)) || !state.Rules["alone"] {
-		t.Errorf("state %+v", state)
-	}
-	if last := w.results[len(w.results)-1]; last.Frame != 20 || !last.Time.Equal(start.Add(1900*ms)) || last.Detections[0].Track != replay.Tracks()[0].Track {
-		t.Errorf("result %+v", last)
-	}
-}

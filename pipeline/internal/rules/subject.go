@@ -14,8 +14,6 @@ const (
 	// An object that has stood for parkedAfter cannot have left unseen. It is remembered for as long as it had stood,
 	// up to longestHidden.
 	parkedAfter, longestHidden = 2 * time.Second, time.Minute
-	// edgeSlack is how far an edge of a standing object's box may stray, as a part of the box's size.
-	edgeSlack = 0.15
 	// A new track is a lost object if their boxes overlap by sameObject, or by sameBox if their labels differ.
 	sameObject, sameBox = 0.3, 0.7
 )
@@ -133,35 +131,6 @@ func (e *Engine) relabel(s *subject, class int) {
 	}
 	clear(s.roles)
 	s.class = class
-}
-
-// pose is how a box compares with the one in which its object stood.
-type pose int
-
-const (
-	unmoved pose = iota
-	partlyHidden
-	uncovered
-	moved
-)
-
-// pose tells something passing in front, which shifts one edge of a box, from a move, which shifts two or more.
-func (e *Engine) pose(now, rest box) pose {
-	slack := [2]float32{edgeSlack * rest.width(), edgeSlack * rest.height()}
-	found := unmoved
-	for side := range now {
-		shift := now[side] - rest[side]
-		switch {
-		case shift <= slack[side%2] && -shift <= slack[side%2]:
-		case found != unmoved || e.canvas.clips(now, (side+2)%4): // the opposite edge may have moved out of the picture
-			return moved
-		case (shift > 0) == (side < 2):
-			found = partlyHidden
-		default:
-			found = uncovered
-		}
-	}
-	return found
 }
 
 // arrive gives a track that has no history that of the lost object where it appears, or else starts one.
