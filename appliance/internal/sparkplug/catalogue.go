@@ -49,6 +49,7 @@ func (c cameraNames) metrics(tags []feed.Tag, quality pipeline.Quality) (device,
 	if quality == pipeline.Stale {
 		ifUnknown = qualityStale
 	}
+	device = make([]metric, 0, len(tags))
 	for _, tag := range tags {
 		name, known := c.byPath[tag.Path]
 		if !known {
@@ -72,8 +73,9 @@ func outlivesDevice(path string) bool {
 		return true
 	}
 	// Totals by label would add two metrics for each label of each line to a single NBIRTH.
-	levels := strings.SplitN(path, "/", 4)
-	return len(levels) > 2 && levels[0] == "lines" && levels[2] != "by_label"
+	ofLine, isLine := strings.CutPrefix(path, "lines/")
+	_, inLine, _ := strings.Cut(ofLine, "/")
+	return isLine && !strings.HasPrefix(inLine, "by_label/")
 }
 
 // control is a metric that hosts may write.

@@ -7,6 +7,9 @@ import (
 	"gantry/appliance/internal/feed"
 )
 
+// stalledAfter is how long a DDEATH waits for a backlog that does not move.
+const stalledAfter = 10 * time.Second
+
 // device is a camera as hosts know it.
 type device struct {
 	table
@@ -165,18 +168,40 @@ func (s *session) sendDrift() error {
 	return s.sendData("", s.own.changes(own, now, true))
 }
 
-// nextDeath fires when a lost camera has waited long enough for its last events. During a replay, events set the time.
-func (s *session) nextDeath() <-chan time.Time {
+// deathDue is when the camera that was lost first has waited long enough for its last events, or zero if none is waiting.
+// While there is a backlog, sendBatch sets the time instead, unless the store has stalled.
+func (s *session) deathDue() time.Time {
 	var first time.Time
 	for _, d := range s.devices {
 		if !d.dead && !d.lostAt.IsZero() && (first.IsZero() || d.lostAt.Before(first)) {
 			first = d.lostAt
 		}
 	}
-	if first.IsZero() || s.replaying {
+	switch {
+	case first.IsZero():
+		return first
+	case s.events.Backlog() == 0:
+		return first.Add(s.pace.linger)
+	case s.lastBatch.After(first):
+		return s.lastBatch.Add(stalledAfter)
+	default:
+		return first.Add(stalledAfter)
+	}
+}
+
+func (s *session) nextDeath() <-chan time.Time {
+	if due := s.deathDue(); !due.IsZero() {
+		return time.After(time.Until(due))
+	}
+	return nil
+}
+
+func (s *session) sendDueDeaths() error {
+	now := time.Now()
+	if due := s.deathDue(); due.IsZero() || due.After(now) {
 		return nil
 	}
-	return time.After(time.Until(first.Add(s.pace.linger)))
+	return s.sendDeaths(now.Add(-s.pace.linger))
 }
 
 // sendDeaths buries the cameras that were lost by the given time.

@@ -26,22 +26,21 @@ const (
 type courier struct {
 	// batches has room for the one batch that is under way, so that a stop finds it there.
 	batches chan []feed.Event
-	// sent answers each batch. idle says that the store had nothing after a full one.
-	sent, idle chan struct{}
+	// sent answers each batch, and settled says that it has left the backlog.
+	sent, settled chan struct{}
 }
 
 func newCourier() *courier {
-	return &courier{batches: make(chan []feed.Event, 1), sent: make(chan struct{}, 1), idle: make(chan struct{})}
+	return &courier{batches: make(chan []feed.Event, 1), sent: make(chan struct{}, 1), settled: make(chan struct{}, 1)}
 }
 
 // fetchEvents hands stored events over a batch at a time, and acknowledges each once the broker is known to have it.
 func (s *session) fetchEvents(ctx context.Context) error {
-	for wasFull := false; ; {
-		batch, err := s.nextBatch(ctx, wasFull)
+	for {
+		batch, err := s.events.Next(ctx, batchSize)
 		if err != nil {
 			return err
 		}
-		wasFull = len(batch) == batchSize
 		s.courier.batches <- batch
 		select {
 		case <-s.courier.sent:
@@ -55,28 +54,8 @@ func (s *session) fetchEvents(ctx context.Context) error {
 			return nil
 		}
 		s.events.Ack(batch[len(batch)-1].Position)
+		raise(s.courier.settled)
 	}
-}
-
-func (s *session) nextBatch(ctx context.Context, afterFull bool) ([]feed.Event, error) {
-	if afterFull {
-		if batch := s.readyEvents(ctx); len(batch) > 0 {
-			return batch, nil
-		}
-		select {
-		case s.courier.idle <- struct{}{}:
-		case <-ctx.Done():
-		}
-	}
-	return s.events.Next(ctx, batchSize)
-}
-
-// readyEvents returns the events that are stored already. A fault of the store shows at the next full wait.
-func (s *session) readyEvents(ctx context.Context) []feed.Event {
-	ctx, cancel := context.WithTimeout(ctx, batchPause)
-	defer cancel()
-	batch, _ := s.events.Next(ctx, batchSize)
-	return batch
 }
 
 // confirm returns nil once the broker has read every message written so far. QoS 0 has no acknowledgement, but TCP keeps
@@ -104,20 +83,19 @@ func (s *session) sendBatch(batch []feed.Event) error {
 		}
 	}
 	raise(s.courier.sent)
-	if s.replaying = len(batch) == batchSize; s.replaying {
-		return s.sendDeaths(batch[len(batch)-1].Time.Add(-s.pace.linger))
-	}
-	return nil
+	s.lastBatch = time.Now()
+	return s.sendDeaths(batch[len(batch)-1].Time.Add(-s.pace.linger))
 }
 
 // sendLastEvents runs at a stop, once fetchEvents has ended. A longer backlog stays for the next start.
-func (s *session) sendLastEvents() error {
+func (s *session) sendLastEvents(ended context.Context) error {
 	var batch []feed.Event
 	select {
 	case batch = <-s.courier.batches:
 	default:
 	}
-	for _, event := range append(batch, s.readyEvents(s.conn.Alive())...) {
+	stored, _ := s.events.Next(ended, batchSize) // it fails if there are none
+	for _, event := range append(batch, stored...) {
 		if err := s.sendEvent(event); err != nil {
 			return err
 		}

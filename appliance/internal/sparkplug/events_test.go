@@ -2,6 +2,7 @@ package sparkplug
 
 import (
 	"encoding/json"
+	"math/rand/v2"
 	"slices"
 	"testing"
 	"time"
@@ -45,12 +46,13 @@ func TestReplayIsInOrderPacedAndBehindLiveData(t *testing.T) {
 		r.cross("dock", "gate", first.Add(time.Duration(i)*time.Second))
 	}
 	r.blind(pipeline.ReasonOffline)
+	r.pace.linger = 0 // the backlog alone must hold the DDEATH back
 	r.awaitStored("dock", events)
 	began := time.Now()
 	r.start()
-	r.await("DBIRTH", "dock", "lines/gate/in", int64(events))
-	r.awaitCrossings(1)
+	r.awaitCount(&r.node.stats.births, 1)
 	r.see("yard", 7)
+	r.await("DBIRTH", "dock", "lines/gate/in", int64(events))
 	r.await("DDATA", "yard", "counts/person", int64(7))
 	r.await("DDATA", "dock", "lines/gate/in", int64(events)) // the end of the replay comes after the live value
 	if took, least := time.Since(began), (events/batchSize-1)*batchPause; took < least {
@@ -127,5 +129,49 @@ func TestIsHistory(t *testing.T) {
 		if got := isHistory(c.event, c.session); got != c.want {
 			t.Errorf("%+v gives %v", c, got)
 		}
+	}
+}
+
+// The host checks the rules on every message. Here it must also get every event, in order but for repeats.
+func TestRandomCutsRebirthsAndLossesKeepTheSequence(t *testing.T) {
+	r := newRig(t)
+	cable := r.broker.Cable(t)
+	r.config.Brokers = []broker.Broker{{Address: cable.Address}}
+	r.pace.rebirth, r.pace.linger = 20*time.Millisecond, 5*time.Millisecond
+	r.start()
+	random, crossed := rand.New(rand.NewPCG(1, 2)), 0
+	for range 800 {
+		switch roll := random.IntN(100); {
+		case roll < 1:
+			cable.Cut()
+		case roll < 5:
+			r.publish(ncmd, command(set(rebirthMetric, true)), false)
+		case roll < 20:
+			r.blind(pipeline.Reason(3 + random.IntN(4)))
+		case roll < 60:
+			r.see("dock", random.IntN(3))
+		default:
+			r.cross("dock", "gate", time.Now())
+			crossed++
+		}
+		time.Sleep(time.Duration(random.IntN(6)) * time.Millisecond)
+	}
+	r.see("dock", 9)
+	r.awaitLive("dock", "counts/person", int64(9))
+	r.awaitLive("dock", "lines/gate/in", int64(crossed))
+	testbroker.Eventually(t, "every crossing", func() bool {
+		ids := map[any]bool{}
+		for _, m := range r.crossings() {
+			ids[m.value("event/id")] = true
+		}
+		return len(ids) == crossed
+	})
+	var newest int64
+	for _, m := range r.all(func(m message) bool { return m.value("event/seq") != nil }) {
+		seq := m.value("event/seq").(int64)
+		if seq > newest+1 {
+			t.Fatalf("event %d came after %d", seq, newest)
+		}
+		newest = max(newest, seq)
 	}
 }

@@ -37,8 +37,8 @@ type session struct {
 	devices []*device
 	// began is the time of the first births, and born that of the latest.
 	began, born time.Time
-	// replaying is true while stored events wait their turn.
-	replaying bool
+	// lastBatch is when events were last sent.
+	lastBatch time.Time
 	// lastEvent is the store's position of the last event sent, if anyEvent.
 	lastEvent uint64
 	anyEvent  bool
@@ -85,7 +85,7 @@ func (n *Node) serve(ctx context.Context, conn *broker.Conn) error {
 	}
 	if why == nil {
 		fetcher.Wait()
-		if err := s.lastWords(); err != nil {
+		if err := s.lastWords(ctx); err != nil {
 			return err
 		}
 	}
@@ -140,10 +140,9 @@ func (s *session) run(ctx context.Context) error {
 			err = s.sendChanges()
 		case batch := <-s.courier.batches:
 			err = s.sendBatch(batch)
-		case <-s.courier.idle:
-			s.replaying = false
+		case <-s.courier.settled: // a death may have waited for this
 		case <-s.nextDeath():
-			err = s.sendDeaths(time.Now().Add(-s.pace.linger))
+			err = s.sendDueDeaths()
 		case <-drift.C:
 			err = s.sendDrift()
 		}
@@ -174,15 +173,15 @@ func (s *session) beReborn(ctx context.Context) error {
 		}
 	default:
 	}
-	return s.sendDeaths(time.Now().Add(-s.pace.linger))
+	return s.sendDueDeaths()
 }
 
 // lastWords sends what the feed's Stop has left, and the death of every device.
-func (s *session) lastWords() error {
+func (s *session) lastWords(ended context.Context) error {
 	if err := s.sendChanges(); err != nil {
 		return err
 	}
-	if err := s.sendLastEvents(); err != nil {
+	if err := s.sendLastEvents(ended); err != nil {
 		return err
 	}
 	for _, d := range s.devices {
