@@ -16,7 +16,7 @@ const (
 	settledAfter = 10 * time.Second
 )
 
-// ErrNext, returned by Keep's serve, leaves a broker with a goodbye and goes on to the next in the list.
+// ErrNext is what Keep's serve returns to leave a broker with a goodbye, and go on to the next in the list.
 var ErrNext = errors.New("moving to the next broker")
 
 // Keep serves the first broker that answers, and starts again from the top of the list when it is lost, until ctx ends.

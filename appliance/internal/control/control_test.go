@@ -85,7 +85,9 @@ func TestCommandsAtAnyLengthOfPath(t *testing.T) {
 
 func TestASocketLeftByACrash(t *testing.T) {
 	dir := t.TempDir()
-	left, err := atSocket(dir, func(address string) (*net.UnixListener, error) { return net.ListenUnix("unix", &net.UnixAddr{Name: address}) })
+	left, err := atSocket(dir, func(address string) (*net.UnixListener, error) {
+		return net.ListenUnix("unix", &net.UnixAddr{Name: address})
+	})
 	check(t, err)
 	left.SetUnlinkOnClose(false)
 	left.Close()

@@ -14,8 +14,7 @@ const (
 	// 50 ms, and is all that a state can find ahead of it on the socket, however long the backlog.
 	window = 128
 	// ackEvery spares the store a call for each event of a backlog.
-	ackEvery  = 64
-	drainPoll = 5 * time.Millisecond
+	ackEvery = 64
 )
 
 // flight is an event that the broker has yet to acknowledge.
@@ -35,17 +34,24 @@ func (p *Publisher) sendEvents(ctx context.Context, conn *broker.Conn) error {
 	defer close(flights)
 	helpers.Go(func() { p.confirm(conn, reader, flights) })
 
+	waiting, stopWaiting := context.WithCancel(conn.Alive())
+	defer stopWaiting()
+	defer context.AfterFunc(ctx, stopWaiting)()
 	sending, stopSending := context.WithCancel(conn.Alive())
 	defer stopSending()
 	helpers.Go(func() {
-		defer stopSending()
-		awaitDrain(ctx, sending, func() int { return p.feed.Box().Backlog })
+		<-waiting.Done()
+		select {
+		case <-sending.Done():
+		case <-time.After(drainTime):
+			stopSending()
+		}
 	})
 
-	for {
-		events, err := reader.Next(sending, window)
-		if sending.Err() != nil {
-			return nil //nolint:nilerr // this is a stop, or the connection has ended with a cause of its own
+	for sending.Err() == nil {
+		events, err := reader.Next(waiting, window)
+		if err != nil && waiting.Err() != nil {
+			return nil // nothing is left for a stop, or the connection has ended with a cause of its own
 		}
 		if err != nil {
 			return err
@@ -59,17 +65,7 @@ func (p *Publisher) sendEvents(ctx context.Context, conn *broker.Conn) error {
 			flights <- flight{conn.Publish(message), events[i].Position}
 		}
 	}
-}
-
-// awaitDrain returns when sending ends, or when ctx has ended and then the backlog has gone or drainTime has passed.
-func awaitDrain(ctx, sending context.Context, backlog func() int) {
-	select {
-	case <-ctx.Done():
-	case <-sending.Done():
-	}
-	for deadline := time.Now().Add(drainTime); sending.Err() == nil && backlog() > 0 && time.Now().Before(deadline); {
-		time.Sleep(drainPoll)
-	}
+	return nil
 }
 
 // confirm tells the feed which events the broker has. It stops at the first that the broker may lack,

@@ -143,7 +143,7 @@ func BenchmarkDrain(b *testing.B) {
 		b.ResetTimer()
 		began = time.Now()
 	}})
-	client.Await(dockEvents, nil)
+	client.Await(dockState, nil)
 	changed := time.Now()
 	p.feed.State(good(1))
 	b.ReportMetric(client.Await(dockState, has("quality", "good")).Received.Sub(changed).Seconds()*1000, "state-ms")

@@ -9,6 +9,7 @@ import (
 	"os/user"
 	"path/filepath"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -85,13 +86,20 @@ func listener(address string) string {
 // Outgoing connections start from 127.0.0.1, so another loopback address keeps them from taking the port meanwhile.
 func FreeAddress(t testing.TB) string {
 	t.Helper()
-	socket, err := net.Listen("tcp", Host()+":0")
-	if err != nil {
-		t.Fatal(err)
+	for {
+		socket, err := net.Listen("tcp", Host()+":0")
+		if err != nil {
+			t.Fatal(err)
+		}
+		socket.Close()
+		if _, taken := handedOut.LoadOrStore(socket.Addr().String(), true); !taken {
+			return socket.Addr().String()
+		}
 	}
-	defer socket.Close()
-	return socket.Addr().String()
 }
+
+// handedOut holds what FreeAddress has returned. The kernel takes a port for free until its server is listening.
+var handedOut sync.Map
 
 // Host is this test process's own loopback address.
 func Host() string {

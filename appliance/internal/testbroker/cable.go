@@ -25,7 +25,7 @@ type wire struct {
 // Cable lays one to the broker's Address, until the test ends.
 func (b *Broker) Cable(t testing.TB) *Cable {
 	t.Helper()
-	listener, err := net.Listen("tcp", Host()+":0")
+	listener, err := net.Listen("tcp", FreeAddress(t))
 	if err != nil {
 		t.Fatal(err)
 	}
