@@ -108,8 +108,8 @@ func (r *rig) failWith(err error) { r.fault.Store(new(func() error { return err 
 
 // hang holds up every write until the function that it returns is called.
 func (r *rig) hang() (release func()) {
-	released := make(chan struct{})
-	r.fault.Store(new(func() error { <-released; return nil }))
+	released := make(chan error)
+	r.fault.Store(new(func() error { return <-released }))
 	return sync.OnceFunc(func() { close(released); synctest.Wait() })
 }
 

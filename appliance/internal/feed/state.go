@@ -87,6 +87,15 @@ func (f *Feed) tellQuality(c *camera) {
 	f.add(c, event)
 }
 
+// tellUntold makes the quality events that had to wait for their ration.
+func (f *Feed) tellUntold() {
+	for _, c := range f.configured {
+		c.telling.Lock()
+		f.tellQuality(c)
+		c.telling.Unlock()
+	}
+}
+
 // Cameras returns every camera as of now, in config order.
 func (f *Feed) Cameras() []View {
 	f.mu.Lock()

@@ -113,7 +113,7 @@ func TestDamageThatBoltWouldTrust(t *testing.T) {
 	meta, err := newerMeta(raw)
 	must(t, err)
 	for name, harm := range map[string]func(data []byte){
-		"newer meta page lost": func(data []byte) { clear(data[bytes.Index(data, meta):][:len(meta)]) },
+		"newer meta page lost": func(data []byte) { copy(data, bytes.Replace(data, meta, make([]byte, len(meta)), 1)) },
 		"a used page is free":  func(data []byte) { copy(data[native.Uint64(meta[32:])*pageSize+pageHeaderSize:], meta[16:24]) },
 		"branches in a loop": func(data []byte) {
 			for ; len(data) >= pageSize; data = data[pageSize:] {
