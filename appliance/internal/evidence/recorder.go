@@ -39,6 +39,7 @@ type Recorder struct {
 	// latest is the newest result, kept only for a change of quality.
 	latest        pipeline.Result
 	latestPicture *heldPicture
+	lastChange    time.Time // of quality
 }
 
 func newRecorder(s *Store, name string, config CameraConfig) *Recorder {
@@ -128,15 +129,19 @@ func (r *Recorder) Quality(at time.Time) (found feed.Evidence) {
 	if r.closed {
 		return found
 	}
+	// The time of the event only names the clip: it may lack the monotonic reading that packets have.
+	now := time.Now()
 	if held := r.latestPicture; held != nil {
 		result := r.latest
 		result.Picture, r.latestPicture = held.Picture, nil
-		found.Snapshot, found.Annotated = r.snap(result, nil)
+		// A picture that was being analysed as the camera went blind says nothing of its return.
+		if !result.Time.Before(r.lastChange) {
+			found.Snapshot, found.Annotated = r.snap(result, nil)
+		}
 		held.release()
 	}
+	r.lastChange = now
 	if last, ok := r.history.newest(); ok && r.config.Clip {
-		// The time of the event only names the file: it may lack the monotonic reading that packets have.
-		now := time.Now()
 		recording := slices.ContainsFunc(r.open, func(c *clip) bool { return r.store.address(c.promise) == r.lastFault })
 		if r.lastFault == "" || recording {
 			began := slices.MinFunc([]time.Time{now.Add(-faultLag), last}, time.Time.Compare)

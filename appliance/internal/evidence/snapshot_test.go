@@ -26,6 +26,7 @@ const side = 400
 // card is a GPU's memory that holds a picture of one grey.
 type card struct {
 	grey     byte
+	age      time.Duration
 	fault    error
 	hang     chan struct{} // if not nil, Download waits for it
 	released bool
@@ -48,7 +49,7 @@ func analyse(r *Recorder, memory *card, events ...count.Event) []feed.Evidence {
 		Width: side, Height: side, SourceWidth: side, SourceHeight: side, Orientation: 1, Planes: [3]vision.Plane{plane, plane, plane},
 	}}
 	defer picture.Release()
-	return r.Result(pipeline.Result{Time: time.Now(), Width: side, Height: side, Picture: picture, Events: events})
+	return r.Result(pipeline.Result{Time: time.Now().Add(-memory.age), Width: side, Height: side, Picture: picture, Events: events})
 }
 
 func picture(t *testing.T, data []byte) image.Image {
@@ -96,6 +97,7 @@ func TestAFaultHasTheLastPictureBeforeIt(t *testing.T) {
 		analyse(r, older)
 		analyse(r, last)
 		expectColor(t, picture(t, store.get(r.Quality(time.Now()).Snapshot)), 9, 9, [3]int{60, 60, 60}, 1)
+		analyse(r, &card{age: time.Second})
 		if got := r.Quality(time.Now()); got != (feed.Evidence{}) {
 			t.Errorf("the return from a fault shows the picture from before it: %v", got)
 		}
@@ -143,7 +145,7 @@ func TestALostGPUIsNoBlankSnapshot(t *testing.T) {
 
 func TestACamerasOwnJPEGIsKeptIfAnyProgramReadsIt(t *testing.T) {
 	for name, kept := range map[string]bool{
-		"go/video-001.jpeg": true, "libjpeg-turbo/testimgari.jpg": false, "orientation/Landscape_6.jpg": false, "image-rs/mjpeg.jpg": false,
+		"go/video-001.jpeg": true, "libjpeg-turbo/testimgari.jpg": false, "orientation/Portrait_6.jpg": false, "image-rs/mjpeg.jpg": false,
 	} {
 		data, err := os.ReadFile(testenv.Data(t, "jpeg/"+name))
 		check(t, err)
