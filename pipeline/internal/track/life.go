@@ -1,26 +1,11 @@
 package track
 
-import (
-	"cmp"
-	"math"
-	"slices"
+import "math"
 
-	"gantry/pipeline/vision"
-)
-
-// When a track begins, counts as there, and ends. Times are in seconds.
+// When a track counts as there, and when it ends. Times are in seconds.
 const (
-	// proof is the evidence that confirms a track: two boxes of score 0.85, or four of 0.6.
-	proof    = 5.0
-	blurGain = 1.0
-	front    = 0.01
-	settled  = 0.5
-	// patience confirms a track whose scores are low, but pass the camera's confidence.
-	patience = 0.4
-	// sparseStep is the time between frames from which one confident box confirms a track.
-	sparseStep = 0.9
-
 	briefly    = 0.15 // a miss that means nothing
+	settled    = 0.5  // the age from which a track is given the benefit of a miss
 	hiddenFor  = 1.0  // how long an object counts as there behind another
 	memory     = 2.5  // how long a lost track may be found again
 	parkedTime = 2.0  // standing this long makes an object parked
@@ -32,13 +17,8 @@ const (
 	vagueness = 0.3
 	// parkedRange, in sizes, is how far a standing object's box wanders.
 	parkedRange = 0.15
-
-	// The IoU from which a box is a second one on the same object, if of the same label or another.
-	twinIoU      = 0.5
-	otherTwinIoU = 0.8
-	partShare    = 0.7
-	partScore    = 0.9
-	doubtMemory  = 0.2
+	// doubtWeight is that of the newest sighting in a track's doubt.
+	doubtWeight = 0.2
 )
 
 type track struct {
@@ -46,103 +26,40 @@ type track struct {
 	id          uint64 // 0 until it is confirmed
 	labels      labels
 	score       float32
+	doubt       float64 // the mean of its recent sightings'
 	first, last box
 	pair        pair
 
-	hits                      int
-	misses                    int // frames since the last hit
-	evidence, sureTime, doubt float64
-	sureHits                  int
-	leapt                     bool    // its second box was far from its first
-	age                       float64 // seconds from its first hit to its last
-	unseen                    float64 // seconds since its last hit
+	hits   int
+	misses int     // frames since its last hit
+	age    float64 // seconds from its first hit to its last
+	unseen float64 // seconds since its last hit
+	// adrift says that it has been unseen too long to have been followed, and can be found only where it stood.
+	adrift bool
 	// It has stood within parkedRange of spot for stoodFor seconds.
 	spot     box
 	stoodFor float64
+
+	// These matter until it is confirmed. The sure hits are the confident ones.
+	flow               [2]float64 // the speed of its neighbour when it began
+	leapt              bool       // its second box was far from its first
+	sureHits           int
+	sureTime, evidence float64
 }
 
-func (t *Tracker) newSighting(d *vision.Detection, confident bool) (sighting, bool) {
-	b := fromCorners(d.Box)
-	if !(b.w > 0 && b.h > 0 && d.Score >= 0) || math.IsInf(b.area(), 0) {
-		return sighting{}, false
+// advance moves a track on to a frame that comes step seconds after the last.
+func (k *track) advance(step float64, outage bool) {
+	if k.unseen += step; outage || k.misses > 1 && k.unseen > memory {
+		k.adrift = true
+		k.x.at, k.y.at, k.w, k.h = k.last.x, k.last.y, k.last.w, k.last.h
 	}
-	s := sighting{
-		box: b, logW: math.Log(b.w), logH: math.Log(b.h), score: min(max(float64(d.Score), 0.01), 0.99),
-		confident: confident, detection: d,
+	if !k.adrift {
+		k.predict(step)
 	}
-	// Half a percent, as detectors stop a little short of the edge.
-	s.cut = cut{math.Abs(b.x-t.width/2)+b.w/2 > 0.495*t.width, math.Abs(b.y-t.height/2)+b.h/2 > 0.495*t.height}
-	s.blur = 1 + blurGain*(1-s.score)
-	if s.doubt = -doubtCost * math.Log(s.score); !confident {
-		s.doubt += weakCost
-	}
-	return s, true
-}
-
-func strongerFirst(a, b *sighting) int { return cmp.Compare(a.doubt, b.doubt) }
-
-// begin starts a track for each confident sighting that is left, unless it is a second box on a known object.
-func (t *Tracker) begin() {
-	t.order = t.order[:0]
-	for i := range t.sightings {
-		if s := &t.sightings[i]; s.confident && !s.taken {
-			t.order = append(t.order, i)
-		}
-	}
-	slices.SortStableFunc(t.order, func(a, b int) int { return strongerFirst(&t.sightings[a], &t.sightings[b]) })
-	for _, i := range t.order {
-		s := &t.sightings[i]
-		if t.isTwin(s) || len(t.tracks) == MaxTracks && !t.forgetOne() {
-			continue
-		}
-		k := track{motion: newMotion(s), first: s.box, spot: s.box, pair: pair{sighting: i}}
-		k.labels[0] = vote{label: s.detection.Label, classID: s.detection.ClassID}
-		k.note(s)
-		t.tracks = append(t.tracks, k)
-	}
-}
-
-func (t *Tracker) isTwin(s *sighting) bool {
-	for i := range t.sightings {
-		if o := &t.sightings[i]; o.taken {
-			iou := s.iou(o.box)
-			part := iou > 0 && s.shared(o.box) > partShare*s.area() && s.score < partScore*o.score
-			if iou > otherTwinIoU || (iou > twinIoU || part) && o.detection.Label == s.detection.Label {
-				return true
-			}
-		}
-	}
-	return false
-}
-
-// forgetOne makes room by ending the track that has been lost for longest, if any is lost.
-func (t *Tracker) forgetOne() bool {
-	oldest := 0
-	for i := range t.tracks {
-		if t.tracks[i].misses > t.tracks[oldest].misses {
-			oldest = i
-		}
-	}
-	if t.tracks[oldest].misses == 0 {
-		return false
-	}
-	t.tracks = slices.Delete(t.tracks, oldest, oldest+1)
-	return true
 }
 
 func (k *track) hit(s *sighting) {
-	switch k.pair.guess {
-	case steady:
-		k.correct(s)
-	case fast:
-		variance := square(fastSpeed * s.size())
-		k.x.loosen(min(k.unseen, longestStep), variance)
-		k.y.loosen(min(k.unseen, longestStep), variance)
-		k.correct(s)
-		k.leapt = true
-	case stood:
-		k.motion = newMotion(s)
-	}
+	k.follow(s)
 	if k.stoodFor += k.unseen; square(k.x.at-k.spot.x)+square(k.y.at-k.spot.y) > square(parkedRange*s.size()) {
 		k.spot, k.stoodFor = k.box(), 0
 	}
@@ -158,9 +75,10 @@ func (k *track) note(s *sighting) {
 		k.sureHits++
 		k.sureTime += k.unseen
 	}
-	k.doubt += max(doubtMemory, 1/float64(k.hits+1)) * (s.doubt - k.doubt)
+	k.doubt += max(doubtWeight, 1/float64(k.hits+1)) * (s.doubt - k.doubt)
 	k.age += k.unseen
 	k.hits++
+	k.adrift = false
 	k.score, k.last, k.misses, k.unseen = s.detection.Score, k.box(), 0, 0
 }
 
@@ -171,14 +89,6 @@ func (k *track) scale(x, y float64) {
 
 func (k *track) parked() bool { return k.stoodFor >= parkedTime }
 
-// proven says whether a track has been seen well enough to be confirmed.
-func (k *track) proven() bool {
-	if k.hits == 2 { // any two boxes make a leap; a third in line makes it an object
-		return !k.leapt && k.evidence >= proof
-	}
-	return k.sureHits > 2 && (k.evidence >= proof || k.sureTime >= patience)
-}
-
 // inView is the share of a box that is inside the picture.
 func (t *Tracker) inView(b box) float64 {
 	return b.shared(box{t.width / 2, t.height / 2, t.width, t.height}) / b.area()
@@ -187,6 +97,8 @@ func (t *Tracker) inView(b box) float64 {
 // ended lets every track outlive one miss, however far apart the frames are.
 func (t *Tracker) ended(k *track) bool {
 	switch {
+	case k.id == 0 && t.isShadow(k):
+		return true
 	case k.misses <= 1:
 		return false
 	case k.id == 0:
@@ -203,15 +115,16 @@ func (t *Tracker) stillThere(k *track) bool {
 	switch {
 	case t.inView(b) < 0.75, k.unseen > k.age:
 		return false
-	case len(t.sightings) > 0 && k.age < settled:
+	case len(t.sightings) > 0 && k.age < settled: // a frame with no box at all says little about one of them
 		return false
 	case k.unseen <= briefly, k.misses == 1 && k.unseen <= 2*briefly:
 		return true
 	case k.unseen > hiddenFor, k.x.variance > square(vagueness*b.w):
 		return false
 	}
+	// Of two things on a floor, the nearer reaches lower in the picture.
 	for i := range t.sightings {
-		if s := &t.sightings[i]; s.taken && b.shared(s.box) > hiddenShare*b.area() && s.y+s.h/2 > b.y+b.h/2+front*b.h {
+		if s := &t.sightings[i]; s.taken && b.shared(s.box) > hiddenShare*b.area() && s.y+s.h/2 > b.y+b.h/2 {
 			return true
 		}
 	}

@@ -11,11 +11,9 @@ const (
 	// shapeTail is the degrees of freedom of the Student distribution of widths and heights: half-hidden objects are common.
 	shapeTail = 4.0
 
-	fastCost        = 1.5 // that a new object is a fast one
-	stoodCost       = 4.0 // that an object has stayed where it was last seen, whatever its speed
-	unconfirmedCost = 2.0
-	rankCost        = 0.5
-	missedCost      = 1.0
+	unconfirmedCost = 2.0 // of a track that is not confirmed
+	rankCost        = 0.5 // the share of its recent sightings' doubt that a track carries
+	missedCost      = 1.0 // of a track that was missed in the last frame
 	weakCost        = 2.0 // of a sighting that is not confident
 	doubtCost       = 1.0 // for each unit of the negative logarithm of a score
 	labelCost       = 3.0 // of a label that the track has not had
@@ -24,58 +22,20 @@ const (
 	sameShape = 0.3
 )
 
-// guess is one way in which an object may have moved since it was last seen.
-type guess uint8
-
-const (
-	steady guess = iota
-	fast
-	stood
-)
-
 // pair is a track's match in this frame.
 type pair struct {
 	sighting int // -1 if there is none
 	guess    guess
 }
 
-// region is where one guess expects the centre.
-type region struct {
-	guess        guess
-	x, y, vx, vy float64 // centre and variances, before the sighting's noise
-	cost         float64
-}
-
-// regions lists a track's guesses. shake is the variance that the camera adds.
-func (k *track) regions(into []region, shake [2]float64) []region {
-	size := k.box().size()
-	into = append(into, region{steady, k.x.at, k.y.at, k.x.variance + shake[0], k.y.variance + shake[1], 0})
-	if k.hits == 1 {
-		reach := square(fastSpeed * size * min(k.unseen, fastReach))
-		return append(into, region{fast, k.x.at, k.y.at, into[0].vx + reach, into[0].vy + reach, fastCost})
-	}
-	noise := square(centreNoise * size)
-	if k.x.variance > 4*noise || k.unseen >= briefly {
-		cost := stoodCost
-		if k.parked() {
-			cost = 0
-		}
-		into = append(into, region{stood, k.last.x, k.last.y, noise + shake[0], noise + shake[1], cost})
-	}
-	return into
-}
-
-// fastReach, in seconds, bounds the search for a fast object: any further, and every box in the picture would fit.
-const fastReach = 0.3
-
 // match sets the pair of every track, so that the costs add up to the least.
-func (t *Tracker) match(shake [2]float64) {
+func (t *Tracker) match(camera view) {
 	m := &t.matcher
 	m.reset(len(t.sightings))
-	var room [2]region
+	var room [4]region
 	for i := range t.tracks {
 		k := &t.tracks[i]
-		regions := k.regions(room[:0], shake)
+		regions := k.regions(room[:0], camera)
 		left, right, top, bottom := bounds(regions, k.box())
 		for j := range t.sightings {
 			if s := &t.sightings[j]; s.x > left && s.x < right && s.y > top && s.y < bottom {
@@ -111,7 +71,7 @@ func (k *track) cost(s *sighting, regions []region) (float64, guess) {
 		vx, vy := r.vx+noiseX, r.vy+noiseY
 		distance := square(s.x-r.x)/vx + square(s.y-r.y)/vy
 		// A weak box may be anything, so it does not bear out a leap.
-		if distance > gate || r.guess == fast && !s.confident {
+		if distance > gate || (r.guess == fast || r.guess == jolted) && !s.confident {
 			continue
 		}
 		if cost := r.cost + (distance+math.Log(vx*vy/square(square(k.box().size()))))/2; cost < best {

@@ -2,32 +2,40 @@ package track
 
 import "math"
 
-// The motion model. Each figure is a standard deviation.
+// How a detector's boxes stray, as standard deviations. Those of widths and heights are of their logarithms.
 const (
-	centreNoise  = 0.035 // of a detector's centre, in sizes
-	widthNoise   = 0.15  // of the logarithm of its width, which swings with arms and legs
-	heightNoise  = 0.07  // of the logarithm of its height
-	widthDrift   = 0.15  // of the logarithm of the true width, after a second
-	heightDrift  = 0.06
-	growthSwerve = 0.08 // of the change in the rate of growth after a second
-	firstGrowth  = 0.1  // of a new object's rate of growth
-	cutDrift     = 0.4  // of the logarithm of a side that the picture's edge cuts, from one box to the next
-	lagMemory    = 0.2
-	lagGain      = 2.0
-	growthReach  = 0.5
-	growthMemory = 2.0
-	outlier      = 4.0
-	firstSpeed   = 0.6 // of a new object, in sizes a second
-	fastSpeed    = 6.0 // of a new object that proves to be fast
-	swerve       = 0.2 // of the change in speed after a second, in sizes a second
-	fastSwerve   = 0.3 // the same, as a share of the speed
-	// uprightSwerve scales vertical motion for a box taller than wide: it stands on a floor that is seen at a slant.
-	uprightSwerve = 0.5
+	centreNoise = 0.035 // in sizes
+	widthNoise  = 0.12  // arms and legs swing
+	heightNoise = 0.07
+	cutNoise    = 0.3 // of a side that the picture's edge cuts short
 	// edgeShare is how much of a surprise in width or height is taken as an error of the centre.
 	// A box that is cut short on one side has its centre off by half of what it lacks.
 	edgeShare = 0.4
-	// longestStep, in seconds, is as far as a speed says anything.
-	longestStep = 10.0
+	// sizeShare is how much of that surprise is taken as an error of the size: the box may be half hidden, or hold two.
+	sizeShare = 0.5
+)
+
+// How objects move, as standard deviations after a second.
+const (
+	firstSpeed = 0.6 // of a new object, in sizes a second
+	swerve     = 0.2 // of the change in speed, in sizes a second
+	fastSwerve = 0.3 // the same, as a share of the speed
+	// uprightSwerve scales vertical motion for a box taller than wide: it stands on a floor that is seen at a slant.
+	uprightSwerve = 0.5
+
+	widthDrift   = 0.15 // of the logarithm of the width
+	heightDrift  = 0.06
+	firstGrowth  = 0.1  // of the rate at which a new object grows
+	growthSwerve = 0.08 // of the change in that rate
+)
+
+// How long a trend is trusted.
+const (
+	longestStep  = 10.0 // seconds for which a speed says anything
+	growthReach  = 0.4  // the most seconds of growth in one step
+	growthMemory = 2.0  // seconds in which a rate of growth fades to about a third
+	lagWeight    = 0.2  // of the newest surprise in an axis's lag
+	lagGain      = 2.0  // how much a lag loosens the speed
 )
 
 // axis is a Kalman filter for one coordinate at a steady speed, in pixels and seconds.
@@ -57,7 +65,7 @@ func (a *axis) loosen(seconds, variance float64) {
 func (a *axis) correct(measured, noise float64) {
 	gain, speedGain := a.variance/(a.variance+noise), a.cross/(a.variance+noise)
 	surprise := measured - a.at
-	a.lag += lagMemory * (surprise/math.Sqrt(a.variance+noise) - a.lag)
+	a.lag += lagWeight * (surprise/math.Sqrt(a.variance+noise) - a.lag)
 	a.at += gain * surprise
 	a.speed += speedGain * surprise
 	a.speedError -= speedGain * a.cross
@@ -126,10 +134,10 @@ func (m *motion) noise(s *sighting) (x, y float64) {
 // slack is the variance that the picture's edge adds to the logarithms of width and height.
 func (m *motion) slack(s *sighting) (w, h float64) {
 	if m.cut.w || s.cut.w {
-		w = square(cutDrift)
+		w = square(cutNoise)
 	}
 	if m.cut.h || s.cut.h {
-		h = square(cutDrift)
+		h = square(cutNoise)
 	}
 	return w, h
 }
@@ -141,9 +149,8 @@ func (m *motion) correct(s *sighting) {
 	w, h := m.slack(s)
 	m.logW.variance += w
 	m.logH.variance += h
-	// A box of quite another size is more often half hidden, or two objects, than right.
-	m.logW.correct(s.logW, s.blur*square(widthNoise)+square(s.logW-m.logW.at)/outlier)
-	m.logH.correct(s.logH, s.blur*square(heightNoise)+square(s.logH-m.logH.at)/outlier)
+	m.logW.correct(s.logW, s.blur*square(widthNoise)+square(sizeShare*(s.logW-m.logW.at)))
+	m.logH.correct(s.logH, s.blur*square(heightNoise)+square(sizeShare*(s.logH-m.logH.at)))
 	m.w, m.h, m.cut = math.Exp(m.logW.at), math.Exp(m.logH.at), s.cut
 }
 

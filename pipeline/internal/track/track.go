@@ -16,6 +16,8 @@ const (
 	LowScore = 0.1
 	// MaxTracks bounds the tracks held, and the boxes of one frame that are looked at.
 	MaxTracks = 1000
+	// outageSteps is how many times longer than the last a step must be to count as an outage, not a low frame rate.
+	outageSteps = 3
 )
 
 // Object is what the tracker believes about one thing.
@@ -39,6 +41,7 @@ type Tracker struct {
 	tracks        []track
 	lastID        uint64
 	at            time.Duration
+	step          float64 // seconds between the last two frames
 	started       bool
 	width, height float64
 	shake         shake
@@ -48,21 +51,6 @@ type Tracker struct {
 	order     []int
 	matcher   matcher
 	objects   []Object
-}
-
-// sighting is a usable detection.
-type sighting struct {
-	box
-	logW, logH float64
-	score      float64
-	// doubt is what a low score adds to the cost of a match.
-	doubt float64
-	// blur scales the variance of its box: a weak box is also a loose one.
-	blur      float64
-	cut       cut
-	confident bool
-	taken     bool
-	detection *vision.Detection
 }
 
 // New returns a tracker whose first ID is 1.
@@ -75,17 +63,24 @@ func (t *Tracker) Update(at time.Duration, width, height int, detections []visio
 	step := max(at-t.at, 0).Seconds()
 	// With no frame just before, or none due soon, waiting for a second look would report an empty scene.
 	sparse := !t.started || step >= sparseStep
+	outage := step > memory && t.step > 0 && step > outageSteps*t.step
+	if t.started {
+		t.step = step
+	}
 	t.at, t.started = at, true
 	t.resize(float64(width), float64(height))
 	t.admit(detections, confident)
 	for i := range t.tracks {
-		t.tracks[i].unseen += step
-		t.tracks[i].predict(step)
+		t.tracks[i].advance(step, outage)
 	}
 
-	t.match(t.shake.variance)
-	if t.followCamera(step) {
-		t.match([2]float64{})
+	camera := view{shake: t.shake.variance}
+	if camera.jump, camera.moved = t.voteOnJump(); camera.moved {
+		camera.shake = [2]float64{}
+	}
+	t.match(camera)
+	if t.followCamera(step, camera.moved) {
+		t.match(view{moved: true})
 	}
 	for i := range t.tracks {
 		if k := &t.tracks[i]; k.pair.sighting >= 0 {
@@ -111,16 +106,11 @@ func (t *Tracker) resize(width, height float64) {
 }
 
 func (t *Tracker) retire() {
-	kept := 0
-	for i := range t.tracks {
-		if !t.ended(&t.tracks[i]) {
-			if kept != i {
-				t.tracks[kept] = t.tracks[i]
-			}
-			kept++
+	for i := len(t.tracks) - 1; i >= 0; i-- {
+		if t.ended(&t.tracks[i]) {
+			t.tracks = slices.Delete(t.tracks, i, i+1)
 		}
 	}
-	t.tracks = t.tracks[:kept]
 }
 
 func (t *Tracker) report(sparse bool) []Object {
@@ -147,20 +137,4 @@ func (t *Tracker) report(sparse bool) []Object {
 	}
 	clear(t.sightings) // the detections were borrowed
 	return t.objects
-}
-
-// admit leaves out boxes with no area or no number, and the weakest of too many.
-func (t *Tracker) admit(detections []vision.Detection, confident []bool) {
-	t.sightings = t.sightings[:0]
-	for i := range detections {
-		detections[i].Track = 0
-		if s, ok := t.newSighting(&detections[i], confident[i]); ok {
-			t.sightings = append(t.sightings, s)
-		}
-	}
-	if len(t.sightings) > MaxTracks {
-		slices.SortStableFunc(t.sightings, func(a, b sighting) int { return strongerFirst(&a, &b) })
-		clear(t.sightings[MaxTracks:])
-		t.sightings = t.sightings[:MaxTracks]
-	}
 }
