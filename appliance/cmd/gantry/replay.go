@@ -73,7 +73,7 @@ func (c *replayCommand) Run(ctx context.Context, log *slog.Logger) error {
 	}
 	options := replay.Options{Camera: camera.Pipeline(), Events: os.Stdout, Summary: os.Stderr, Log: log}
 	if c.Detections != "" {
-		return c.playDetections(ctx, options)
+		return c.playDetections(ctx, camera.ModelLabels, options)
 	}
 	return c.playVideo(ctx, loaded.Models, camera.Models, options)
 }
@@ -117,7 +117,7 @@ func (c *replayCommand) withTracks(options replay.Options, play func(replay.Opti
 	return cmp.Or(play(options), file.Close())
 }
 
-func (c *replayCommand) playDetections(ctx context.Context, options replay.Options) error {
+func (c *replayCommand) playDetections(ctx context.Context, labels []string, options replay.Options) error {
 	rows, err := replay.ReadMOT(c.Detections)
 	if err != nil {
 		return err
@@ -126,7 +126,7 @@ func (c *replayCommand) playDetections(ctx context.Context, options replay.Optio
 	width, _ := strconv.Atoi(size[1]) // the pattern allows only digits
 	height, _ := strconv.Atoi(size[2])
 	return c.withTracks(options, func(options replay.Options) error {
-		return replay.Detections(ctx, replay.Recording{Rows: rows, Width: width, Height: height, FPS: *c.FPS}, options)
+		return replay.Detections(ctx, replay.Recording{Rows: rows, Width: width, Height: height, FPS: *c.FPS, Labels: labels}, options)
 	})
 }
 

@@ -4,11 +4,9 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
-	"maps"
 	"slices"
 	"time"
 
-	"gantry/pipeline"
 	"gantry/pipeline/vision"
 )
 
@@ -20,6 +18,8 @@ type Recording struct {
 	Rows          []Row
 	Width, Height int
 	FPS           float64
+	// Labels stand in for a model's: Label, and any other that the config names, which then never occurs.
+	Labels []string
 }
 
 // Detections replays every frame up to the last that has a row. A frame with no rows has no objects.
@@ -36,7 +36,7 @@ func Detections(ctx context.Context, recording Recording, options Options) error
 	if classes := options.Camera.Classes; len(classes) > 0 && !slices.Contains(classes, Label) {
 		options.Log.Warn("every row is a person, which the camera's classes leave out; add person to them", "classes", classes)
 	}
-	r, err := start(options, labelsOf(options.Camera))
+	r, err := start(options, recording.Labels)
 	if err != nil {
 		return err
 	}
@@ -55,25 +55,6 @@ func Detections(ctx context.Context, recording Recording, options Options) error
 		})
 	}
 	return r.finish(err)
-}
-
-// labelsOf stands in for the model's labels: Label, and any other that the camera names, which then never occurs.
-func labelsOf(camera pipeline.CameraConfig) []string {
-	labels := slices.Concat([]string{Label}, camera.Classes, slices.Collect(maps.Keys(camera.LabelConfidence)))
-	for _, mask := range camera.Counting.Masks {
-		labels = append(labels, mask.Classes...)
-	}
-	for _, zone := range camera.Counting.Zones {
-		labels = append(labels, zone.Classes...)
-	}
-	for _, line := range camera.Counting.Lines {
-		labels = append(labels, line.Classes...)
-	}
-	for _, rule := range camera.Counting.Rules {
-		labels = append(labels, rule.Class, rule.Without, rule.Together[0], rule.Together[1])
-	}
-	slices.Sort(labels)
-	return slices.DeleteFunc(slices.Compact(labels), func(label string) bool { return label == "" })
 }
 
 // clip reports whether any of the box is left.

@@ -44,8 +44,9 @@ type run struct {
 	err   error // the first in writing
 }
 
+// start needs labels only if the camera has no detectors.
 func start(options Options, labels []string) (*run, error) {
-	r := &run{Options: options, numberer: feed.NewNumberer(epoch), pictures: labels == nil}
+	r := &run{Options: options, numberer: feed.NewNumberer(epoch), pictures: len(options.Camera.Detectors) > 0}
 	if r.Tracks != nil {
 		r.tracks = bufio.NewWriter(r.Tracks)
 	}
