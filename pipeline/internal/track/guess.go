@@ -37,6 +37,7 @@ type region struct {
 	guess        guess
 	x, y, vx, vy float64 // centre and variances, before the sighting's noise
 	cost         float64
+	spread       float64 // the product of the variances that cost allows for
 }
 
 // view is what the camera is thought to have done since the last frame, in x and y.
@@ -58,24 +59,24 @@ func (k *track) regions(into []region, camera view) []region {
 		} else if k.hits == 1 {
 			cost = newStoodCost
 		}
-		into = append(into, region{stood, k.last.x, k.last.y, noise + shake[0], noise + shake[1], cost})
+		into = append(into, region{stood, k.last.x, k.last.y, noise + shake[0], noise + shake[1], cost, 0})
 	}
 	if k.adrift {
 		return into
 	}
 	x, y, vx, vy := k.x.at+camera.jump[0], k.y.at+camera.jump[1], k.x.variance+shake[0], k.y.variance+shake[1]
-	into = append(into, region{steady, x, y, vx, vy, 0})
+	into = append(into, region{steady, x, y, vx, vy, 0, 0})
 	switch {
 	case k.hits == 1:
 		reach := square(fastSpeed * size * min(k.unseen, fastReach))
-		into = append(into, region{fast, x, y, vx + reach, vy + reach, fastCost})
+		into = append(into, region{fast, x, y, vx + reach, vy + reach, fastCost, 0})
 		if k.flow != [2]float64{} {
 			spread := noise + square(flowSpread*k.unseen)*(square(k.flow[0])+square(k.flow[1]))
-			into = append(into, region{flowing, x + k.flow[0]*k.unseen, y + k.flow[1]*k.unseen, spread + shake[0], spread + shake[1], 0})
+			into = append(into, region{flowing, x + k.flow[0]*k.unseen, y + k.flow[1]*k.unseen, spread + shake[0], spread + shake[1], 0, 0})
 		}
 	case k.id != 0 && (k.misses == 0 || k.unseen <= 2*briefly):
 		seconds, speedX, speedY := k.jolt()
-		into = append(into, region{jolted, x, y, vx + speedX*square(seconds), vy + speedY*square(seconds), joltCost})
+		into = append(into, region{jolted, x, y, vx + speedX*square(seconds), vy + speedY*square(seconds), joltCost, 0})
 	}
 	return into
 }

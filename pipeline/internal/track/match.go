@@ -36,9 +36,9 @@ func (t *Tracker) match(camera view) {
 	for i := range t.tracks {
 		k := &t.tracks[i]
 		regions := k.regions(room[:0], camera)
-		left, right, top, bottom := bounds(regions, k.box())
+		window := k.window(regions)
 		for j := range t.sightings {
-			if s := &t.sightings[j]; s.x > left && s.x < right && s.y > top && s.y < bottom {
+			if s := &t.sightings[j]; square(s.x-window.x)*window.perX+square(s.y-window.y)*window.perY < 1 {
 				if cost, guess := k.cost(s, regions); cost < newCost {
 					m.offer(j, cost-newCost, guess)
 				}
@@ -52,36 +52,48 @@ func (t *Tracker) match(camera view) {
 	}
 }
 
-// bounds holds every centre worth pricing.
-func bounds(regions []region, b box) (left, right, top, bottom float64) {
-	left, right, top, bottom = math.Inf(1), math.Inf(-1), math.Inf(1), math.Inf(-1)
-	noise := square(centreNoise * b.size())
-	for _, r := range regions {
-		x, y := math.Sqrt(gate*(r.vx+noise))+b.w/2, math.Sqrt(gate*(r.vy+noise))+b.h/2
-		left, right, top, bottom = min(left, r.x-x), max(right, r.x+x), min(top, r.y-y), max(bottom, r.y+y)
+// ellipse is a centre and the inverse squares of its half axes.
+type ellipse struct{ x, y, perX, perY float64 }
+
+// window holds the centres that are worth pricing. It completes the regions' costs on the way.
+func (k *track) window(regions []region) ellipse {
+	size, standing := k.box().size(), k.standingCost()
+	noise := square(centreNoise * size)
+	var halfX, halfY float64
+	for i := range regions {
+		r := &regions[i]
+		r.spread = (r.vx + noise) * (r.vy + noise)
+		r.cost += standing + math.Log(r.spread/square(square(size)))/2
+		if reach := min(gate, 2*(newCost-r.cost)); reach > 0 {
+			halfX = max(halfX, math.Abs(r.x-k.x.at)+math.Sqrt(reach*(r.vx+noise)))
+			halfY = max(halfY, math.Abs(r.y-k.y.at)+math.Sqrt(reach*(r.vy+noise)))
+		}
 	}
-	return left, right, top, bottom
+	// A box of another size may have its centre further off.
+	return ellipse{k.x.at, k.y.at, 1 / square(halfX+k.w/2), 1 / square(halfY+k.h/2)}
 }
 
-// cost prices a sighting as this track's, by the best of its guesses.
+// cost prices a sighting as this track's, by the best of its guesses. It stops once the price has reached newCost.
 func (k *track) cost(s *sighting, regions []region) (float64, guess) {
-	best, how := math.Inf(1), steady
+	limit := newCost - s.doubt
+	best, how := limit, steady
 	noiseX, noiseY := k.noise(s)
-	for _, r := range regions {
+	for i := range regions {
+		r := &regions[i]
 		vx, vy := r.vx+noiseX, r.vy+noiseY
 		distance := square(s.x-r.x)/vx + square(s.y-r.y)/vy
 		// A weak box may be anything, so it does not bear out a leap.
-		if distance > gate || (r.guess == fast || r.guess == jolted) && !s.confident {
+		if r.cost+distance/2 >= best || distance > gate || (r.guess == fast || r.guess == jolted) && !s.confident {
 			continue
 		}
-		if cost := r.cost + (distance+math.Log(vx*vy/square(square(k.box().size()))))/2; cost < best {
+		if cost := r.cost + (distance+math.Log(vx*vy/r.spread))/2; cost < best {
 			best, how = cost, r.guess
 		}
 	}
-	if math.IsInf(best, 1) {
-		return best, how
+	if best == limit {
+		return newCost, how
 	}
-	return best + s.doubt + k.shapeCost(s, how) + k.labelCost(s) + k.standingCost(), how
+	return best + s.doubt + k.shapeCost(s, how) + k.labelCost(s), how
 }
 
 func (k *track) shapeCost(s *sighting, how guess) float64 {
