@@ -103,6 +103,10 @@ func (w *viewWatch) inspect(at time.Duration, picture *vision.Picture, found []v
 	return w.bad, w.warnings
 }
 
+// doubtful says whether the newest sample shows a fault that will make the camera bad if it lasts.
+// It is for the goroutine that calls inspect.
+func (w *viewWatch) doubtful() bool { return w.watch != nil && w.watch.Suspected()&w.failing != 0 }
+
 func (w *viewWatch) grade(faults view.Faults) {
 	w.faults, w.bad, w.warnings = faults, ReasonOK, nil
 	for _, fault := range view.Precedence {

@@ -8,7 +8,10 @@ const (
 )
 
 // leastEdge is the contrast from which a step is an edge, rather than noise or shading.
-func (s *scene) leastEdge() float32 { return max(0.12*s.light.Mean, 5*s.noise, 6) }
+func (s *scene) leastEdge() float32 { return max(0.12*s.light.Mean, 6*s.noise, 6) }
+
+// without is the edge's sharpness, less what noise adds to its steepest step.
+func (e edge) without(noise float32) float32 { return max(e.sharpness-noise/e.contrast, 0.1) }
 
 // sharpness is that of the picture's crisper edges, or 0 if it has too few to tell.
 // A scene may have any number of soft edges, and on-screen text has a few crisp ones that the lens cannot spoil.
@@ -16,7 +19,7 @@ func (s *scene) sharpness() float32 {
 	found := make([]float32, 0, tiles)
 	for _, e := range &s.edges {
 		if e.contrast >= s.leastEdge() {
-			found = append(found, e.sharpness)
+			found = append(found, e.without(s.noise))
 		}
 	}
 	if len(found) < 3 {
@@ -31,9 +34,13 @@ func (s *scene) soft() bool {
 	return sharpness > 0 && sharpness < softEdge || sharpness == 0 && s.noise < s.light.Mean/250 && s.crispEdges(softEdge) == 0
 }
 
+func (s *scene) crisp(tile int, sharpness float32) bool {
+	return s.edges[tile].contrast >= s.leastEdge() && s.edges[tile].without(s.noise) >= sharpness
+}
+
 func (s *scene) crispEdges(sharpness float32) (count int) {
-	for _, e := range &s.edges {
-		if e.contrast >= s.leastEdge() && e.sharpness >= sharpness {
+	for tile := range tiles {
+		if s.crisp(tile, sharpness) {
 			count++
 		}
 	}
@@ -55,5 +62,6 @@ func (c *comparison) blurred() bool {
 			expected++
 		}
 	}
-	return expected >= 2 && c.now.crispEdges(least)*3 <= expected && c.now.noise < 0.6*median(grain) && c.shading > 0.8
+	return expected >= 2 && c.now.crispEdges(least)*3 <= expected && c.shading > 0.65 &&
+		(c.now.noise < 0.6*median(grain) || c.recognisable())
 }

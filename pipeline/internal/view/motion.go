@@ -39,13 +39,13 @@ func (m *motion) update(now *scene, elapsed time.Duration) (frozen bool) {
 	m.quiet += elapsed
 	scale := min(max(now.light.Mean/100, 0.4), 1) // a dim picture's noise is dimmed with it
 	switch moved := m.moved(now); {
-	case len(m.past) == 0:
-		m.past = append(make([]grid, 0, remembered), now.luma)
-		m.revive()
-	case moved || difference(&m.last, &now.luma) > aliveLevel*scale:
+	case moved || len(m.past) == 0:
 		m.past = append(m.past[:0], now.luma)
 		m.revive()
-	case m.remember(&now.luma) > freshLevel*scale:
+	case difference(&m.last, &now.luma) > aliveLevel*scale:
+		m.past = append(m.past[:0], now.luma)
+		m.refresh()
+	case m.remember(&now.luma) > max(freshLevel*scale, min(0.04*now.noise, 2*freshLevel)): // an encoder errs more in fine texture
 		m.refresh()
 	}
 	m.last = now.luma
@@ -58,9 +58,9 @@ func (m *motion) revive() {
 }
 
 // refresh notes noise that has not been seen before. A frozen picture shows that once, at its first keyframe.
-// Twice running is a live camera, and tells how far apart its keyframes are.
+// Twice at like intervals is a live camera, and tells how far apart its keyframes are.
 func (m *motion) refresh() {
-	if m.spell > 0 {
+	if m.spell >= m.quiet/2 {
 		m.patience = min(max(m.patience, min(m.spell, m.quiet)*3/2), maxPatience)
 		m.frozen = false
 	}

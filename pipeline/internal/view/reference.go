@@ -46,8 +46,8 @@ func (r *reference) take(now *scene, tile int) {
 	}
 	mean := max(now.light.Mean, 1)
 	t := referenceTile{Level: now.level(tile) / mean, Detail: now.detail[tile] / mean, Grain: now.grain[tile] / mean, Light: mean}
-	if e := now.edges[tile]; e.contrast >= now.leastEdge() && e.sharpness >= softEdge {
-		t.Edge = e.contrast / mean
+	if now.crisp(tile, softEdge) {
+		t.Edge = now.edges[tile].contrast / mean
 	}
 	r.Tiles[tile] = t
 }

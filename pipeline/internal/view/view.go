@@ -92,6 +92,9 @@ func (w *Watch) Update(at time.Duration, sample *Sample) Faults {
 	return faults
 }
 
+// Suspected is the fault that the newest sample shows, whether or not it has lasted long enough to be raised.
+func (w *Watch) Suspected() Faults { return w.picture.last }
+
 func (w *Watch) advance(at time.Duration) (elapsed time.Duration) {
 	if w.samples > 0 {
 		elapsed = max(at-w.sampledAt, 0)
@@ -141,7 +144,7 @@ func (w *Watch) judge() Faults {
 	}
 	accepted := compare(w.accepted, now)
 	switch {
-	case verdict == 0 && accepted.shifted():
+	case verdict == 0 && accepted.shifted(0.6): // the bar is high because this view may be years old
 		return Moved
 	case verdict != 0 && accepted.kept > 0.5 && accepted.verdict() == 0:
 		return 0 // what had become part of the scene has left it
@@ -150,17 +153,24 @@ func (w *Watch) judge() Faults {
 }
 
 func (c *comparison) verdict() Faults {
-	if c.shifted() {
-		return Moved
-	}
 	blurred := c.blurred()
-	if c.covered() && (!blurred || c.shading < 0.8) {
+	if c.covered() && (!blurred || c.shading < 0.8 || c.contrast < 0.3) {
+		if c.shifted(0.4) {
+			return Moved // towards something blank
+		}
 		return Covered
+	}
+	shifted, swayed := c.shift(0.15)
+	if shifted || !swayed && c.zoomedOrTurned() {
+		return Moved
 	}
 	if blurred {
 		return Blurred
 	}
-	if warped, swayed := c.warped(); warped || c.lost() && !swayed {
+	if swayed {
+		return 0
+	}
+	if scattered, near := c.scattered(); scattered || c.lost() && !near {
 		return Moved
 	}
 	return 0
