@@ -52,3 +52,19 @@ func (c clock) since(h head) time.Duration {
 
 // age is the time since the store was made, whether the box was up or not.
 func (f *Feed) age() time.Duration { return f.ageAtBoot + f.clock.uptime() }
+
+// catchUp returns the age, after counting as blind any time for which the process was held still, as by SIGSTOP or a
+// paused container: no camera can report that itself. The caller holds the lock.
+func (f *Feed) catchUp() time.Duration {
+	age := f.age()
+	if pause := age - f.awake; pause > pauseLimit {
+		for _, c := range f.configured {
+			if c.Seeing {
+				c.Blind += pause
+				c.unsaved, f.dueSoon = true, true
+			}
+		}
+	}
+	f.awake = age
+	return age
+}

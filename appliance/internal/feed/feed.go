@@ -26,6 +26,8 @@ const (
 	checkpointPeriod = 10 * time.Second
 	// diskPatience is how long a write may take before the disk counts as hung.
 	diskPatience = 5 * time.Second
+	// pauseLimit is the silence, ticks included, after which the whole process must have been held still.
+	pauseLimit = 3 * tickPeriod
 )
 
 var (
@@ -61,6 +63,8 @@ type Feed struct {
 	readers map[string]*Reader
 	// tail holds the events that are not on disk, other than those being written.
 	tail []Event
+	// awake is the store's age when the process was last known to run.
+	awake time.Duration
 	// Events through the position visible may go to readers.
 	visible uint64
 	// due asks for a write now, and dueSoon for one at the next tick.
@@ -202,7 +206,8 @@ func (f *Feed) keepTime() {
 		f.tellUntold()
 		f.mu.Lock()
 		f.checkShifts()
-		f.due = f.due || f.dueSoon || f.age()-f.head.Age >= checkpointPeriod
+		age := f.catchUp()
+		f.due = f.due || f.dueSoon || age-f.head.Age >= checkpointPeriod
 		f.disk.hung = !f.disk.busySince.IsZero() && time.Since(f.disk.busySince) >= diskPatience
 		f.updateAlarm()
 		f.updateBacklog()

@@ -141,6 +141,39 @@ func TestRealFullDisk(t *testing.T) {
 	}, func(c *Config) { c.Dir = filepath.Join(disk, "state") })
 }
 
+func TestAFullDiskKeepsTotalsInTheRoomOfDeliveredEvents(t *testing.T) {
+	disk := smallDisk(t)
+	if disk == "" {
+		return
+	}
+	for _, readers := range [][]string{{"mqtt"}, nil} {
+		inRig(t, func(t *testing.T, r *rig) {
+			epoch := r.Epoch()
+			var events []Event
+			count := func(rounds int) {
+				for range rounds {
+					r.cross("dock", 10)
+					if readers != nil {
+						events = append(events, r.drain("mqtt")...)
+					}
+					r.pass(tickPeriod)
+				}
+			}
+			count(10)
+			defer fillDisk(t, disk)()
+			count(50)
+			equal(t, "alarm", r.Box().StoreAlarm, AlarmDiskFull)
+			r.crash()
+			r.start()
+			equal(t, "epoch", r.Epoch(), epoch)
+			equal(t, "total", r.gate().In, 600)
+			if readers != nil {
+				equal(t, "lost", accountedFor(t, "dock", append(events, ofKind(Gap, r.drain("mqtt"))...)), 0)
+			}
+		}, func(c *Config) { c.Dir, c.Readers = filepath.Join(disk, fmt.Sprint("state", len(readers))), readers })
+	}
+}
+
 func TestRealReadOnlyDisk(t *testing.T) {
 	disk := smallDisk(t)
 	if disk == "" {

@@ -46,6 +46,8 @@ type rig struct {
 	boot   string
 	booted time.Time
 	step   atomic.Int64
+	// paused is the time that has passed with every goroutine held still.
+	paused atomic.Int64
 	fault  atomic.Pointer[func() error]
 }
 
@@ -73,7 +75,7 @@ func (r *rig) start() {
 	r.t.Helper()
 	booted := r.booted
 	var err error
-	r.Feed, err = open(r.config, clock{r.now, func() time.Duration { return time.Since(booted) }, r.boot}, func() error {
+	r.Feed, err = open(r.config, clock{r.now, func() time.Duration { return time.Since(booted) + time.Duration(r.paused.Load()) }, r.boot}, func() error {
 		if fault := r.fault.Load(); fault != nil {
 			return (*fault)()
 		}

@@ -59,7 +59,7 @@ func (f *Feed) show(c *camera, state pipeline.State) (changed bool) {
 	if changed = state.Quality != c.state.Quality || state.Reason != c.state.Reason; changed {
 		c.flaps.untold++
 		c.flaps.changedAt = state.Time
-		c.setSeeing(good, f.age())
+		c.setSeeing(good, f.catchUp())
 		c.unsaved, f.dueSoon = true, true
 	}
 	c.state = state
@@ -109,6 +109,6 @@ func (f *Feed) Cameras() []View {
 
 func (f *Feed) view(c *camera, at time.Time) View {
 	state := c.state
-	state.Time, state.Blind = at, c.blindAt(f.age())
+	state.Time, state.Blind = at, c.blindAt(f.catchUp())
 	return View{Camera: c.config, State: state, Lines: c.shown, Epoch: f.epoch}
 }

@@ -104,3 +104,25 @@ func TestBlindTimeIncludesDownTimeAndNeverFalls(t *testing.T) {
 		})
 	}
 }
+
+func TestAPausedProcessIsBlind(t *testing.T) {
+	for name, first := range map[string]func(*rig){
+		"a poll":  func(*rig) {},
+		"a tick":  func(r *rig) { r.pass(tickPeriod) },
+		"a state": func(r *rig) { r.see("dock", pipeline.ReasonOffline) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			inRig(t, func(t *testing.T, r *rig) {
+				r.see("dock", pipeline.ReasonOK)
+				r.pass(time.Minute)
+				equal(t, "blind time", r.dock().State.Blind, 0)
+				r.paused.Add(int64(time.Hour))
+				first(r)
+				equal(t, "blind time", r.dock().State.Blind.Truncate(time.Minute), time.Hour)
+				equal(t, "blind time of a camera that was blind already", r.Cameras()[1].State.Blind.Truncate(time.Minute), 61*time.Minute)
+				r.restart()
+				equal(t, "stored blind time", r.dock().State.Blind.Truncate(time.Minute), time.Hour)
+			})
+		})
+	}
+}

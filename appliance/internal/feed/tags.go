@@ -49,8 +49,13 @@ func valueAt[T any](value *T) any {
 func seconds(d time.Duration) float64 { return float64(d.Milliseconds()) / 1000 }
 
 // Tags lists the camera's values. The paths and their order depend on its config alone.
-func (v View) Tags() []Tag {
+func (v View) Tags() []Tag { return v.TagsSince(View{}) }
+
+// TagsSince is Tags, less those of single labels that an earlier view had just the same. With a model's 80 labels
+// those are nearly all, and a camera can change in every frame.
+func (v View) TagsSince(old View) []Tag {
 	state, good := v.State, v.State.Quality == pipeline.Good
+	alike := old.Camera == v.Camera && old.State.Quality == state.Quality
 	tags := append(qualityTags(state.Quality, state.Reason.String(), state.Reason.Code()),
 		Tag{"blind_seconds", Float, seconds(state.Blind), "Total seconds in which nothing was counted"},
 		Tag{"epoch", Text, v.Epoch, "Names the store that holds the totals"})
@@ -59,21 +64,24 @@ func (v View) Tags() []Tag {
 			"The picture is " + fault.String() + ", and that check is set to warn"})
 	}
 	for _, label := range v.Camera.Labels {
-		tags = append(tags, Tag{"counts/" + label, Int, knownIf(good, int64(state.Counts[label])), "Number of " + label + " in view"})
+		if n := state.Counts[label]; !alike || n != old.State.Counts[label] {
+			tags = append(tags, Tag{"counts/" + label, Int, knownIf(good, int64(n)), "Number of " + label + " in view"})
+		}
 	}
 	for _, zone := range v.Camera.Zones {
 		now, known := state.Zones[zone.Name]
-		tags = appendZoneTags(tags, zone, now, good && known)
+		was, wasKnown := old.State.Zones[zone.Name]
+		path := "zones/" + zone.Name + "/"
+		tags = append(tags, Tag{path + "count", Int, knownIf(good && known, int64(now.Count)), "Number of objects in " + zone.Name},
+			Tag{path + "occupied", Bool, knownIf(good && known, now.Occupied), "Zone " + zone.Name + " is occupied"})
+		for _, label := range zone.Labels {
+			if n := now.ByLabel[label]; !alike || known != wasKnown || n != was.ByLabel[label] {
+				tags = append(tags, Tag{path + "by_label/" + label, Int, knownIf(good && known, int64(n)), "Number of " + label + " in " + zone.Name})
+			}
+		}
 	}
 	for _, line := range v.Camera.Lines {
-		totals := v.Lines[line.Name]
-		tags = append(tags, totalTag(line.Name, in, totals.In), totalTag(line.Name, out, totals.Out))
-		for _, label := range line.Labels {
-			path, what := "lines/"+line.Name+"/by_label/"+label+"/", "Total of "+label+" across "+line.Name+", "
-			tags = append(tags, Tag{path + in, Int, int64(totals.ByLabel[label].In), what + in},
-				Tag{path + out, Int, int64(totals.ByLabel[label].Out), what + out})
-		}
-		tags = append(tags, sinceResetTags(line.Name, totals.SinceReset)...)
+		tags = appendLineTags(tags, line, v.Lines[line.Name], old.Lines[line.Name], alike)
 	}
 	for _, rule := range v.Camera.Rules {
 		raised, known := state.Rules[rule.Name]
@@ -82,15 +90,17 @@ func (v View) Tags() []Tag {
 	return tags
 }
 
-func appendZoneTags(tags []Tag, zone Part, now count.ZoneState, known bool) []Tag {
-	path := "zones/" + zone.Name + "/"
-	tags = append(tags, Tag{path + "count", Int, knownIf(known, int64(now.Count)), "Number of objects in " + zone.Name},
-		Tag{path + "occupied", Bool, knownIf(known, now.Occupied), "Zone " + zone.Name + " is occupied"})
-	for _, label := range zone.Labels {
-		tags = append(tags, Tag{path + "by_label/" + label, Int, knownIf(known, int64(now.ByLabel[label])),
-			"Number of " + label + " in " + zone.Name})
+func appendLineTags(tags []Tag, line Part, now, was LineTotals, alike bool) []Tag {
+	tags = append(tags, totalTag(line.Name, in, now.In), totalTag(line.Name, out, now.Out))
+	for _, label := range line.Labels {
+		if alike && (now.Totals == was.Totals || now.ByLabel[label] == was.ByLabel[label]) {
+			continue
+		}
+		path, what := "lines/"+line.Name+"/by_label/"+label+"/", "Total of "+label+" across "+line.Name+", "
+		tags = append(tags, Tag{path + in, Int, int64(now.ByLabel[label].In), what + in},
+			Tag{path + out, Int, int64(now.ByLabel[label].Out), what + out})
 	}
-	return tags
+	return append(tags, sinceResetTags(line.Name, now.SinceReset)...)
 }
 
 func qualityTags(quality pipeline.Quality, reason string, code int) []Tag {
@@ -124,7 +134,7 @@ func (b BoxView) Tags() []Tag {
 		{"engine", Text, knownIf(online, status.Engine), "The engine that runs the models"},
 		{"precision", Text, knownIf(online, status.Precision), "The engine's precision"},
 		{"version", Text, knownIf(online, status.Version), "Gantry's version"},
-		{"cpu_fallback", Bool, knownIf(online, status.CPUFallback()), "The CPU does the work because no GPU engine could"},
+		{"cpu_fallback", Bool, knownIf(online, status.CPUFallback()), "Engine auto runs a model on the CPU, as no GPU works or there is none"},
 		{"disk_free_bytes", Int, valueAt(b.DiskFreeBytes), "Free space on the disk of state_dir"},
 		{"disk_used_percent", Float, valueAt(b.DiskUsedPercent), "How full the disk of state_dir is"},
 		{"backlog", Int, int64(b.Backlog), "Events that wait to be acknowledged"},

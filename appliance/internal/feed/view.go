@@ -68,7 +68,8 @@ type PassedOver struct {
 	Reason string `json:"reason"`
 }
 
-// CPUFallback reports whether the CPU runs a model because a GPU engine was passed over.
+// CPUFallback reports whether the CPU runs a model because a GPU engine was passed over. That includes a box with no
+// GPU, since a card that has vanished looks the same. A box that is meant to use its CPU names that engine.
 func (s *Status) CPUFallback() bool {
 	return s != nil && strings.Contains(s.Engine, "cpu") &&
 		slices.ContainsFunc(s.PassedOver, func(passed PassedOver) bool { return passed.Engine != "cpu" })

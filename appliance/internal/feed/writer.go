@@ -94,7 +94,7 @@ func (w *writer) take() *batch {
 	b := &batch{events: f.tail, last: f.head.Last, waiters: f.waiters, totals: map[*camera]map[string]LineTotals{}}
 	f.tail, f.waiters, f.due, f.dueSoon = nil, nil, false, false
 	if w.failure == nil || retry || len(b.waiters) > 0 {
-		f.head.Age, f.head.Wall, f.head.Boot, f.head.Uptime = f.age(), f.clock.wall().UTC(), f.clock.boot, f.clock.uptime()
+		f.head.Age, f.head.Wall, f.head.Boot, f.head.Uptime = f.catchUp(), f.clock.wall().UTC(), f.clock.boot, f.clock.uptime()
 		b.values = map[string][]byte{headKey: mustJSON(f.head)}
 	}
 	for name, c := range f.cameras {

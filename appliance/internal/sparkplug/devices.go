@@ -23,8 +23,13 @@ type device struct {
 
 func (d *device) name() string { return d.view.Camera.Name }
 
-// see takes a view, and returns its metrics on the device and on the node.
+// see takes a view, and returns its metrics on the device and on the node: all of them if a birth may follow, and else
+// at least those that have changed.
 func (d *device) see(view feed.View) (own, node []metric) {
+	told := d.view
+	if d.dead {
+		told = feed.View{}
+	}
 	d.view = view
 	switch {
 	case !isLost(view.State.Reason):
@@ -32,7 +37,7 @@ func (d *device) see(view feed.View) (own, node []metric) {
 	case d.lostAt.IsZero():
 		d.lostAt = time.Now()
 	}
-	return d.names.metrics(view.Tags(), view.State.Quality)
+	return d.names.metrics(view.TagsSince(told), view.State.Quality)
 }
 
 func (s *session) device(camera string) *device {
@@ -157,7 +162,7 @@ func (s *session) sendDrift() error {
 			continue
 		}
 		// The rest must come from the watcher, in order.
-		metrics, onNode := d.names.metrics(view.Tags(), view.State.Quality)
+		metrics, onNode := d.names.metrics(view.TagsSince(view), view.State.Quality)
 		own = append(own, slices.DeleteFunc(onNode, steady)...)
 		if !d.dead {
 			if err := s.sendData(d.name(), d.changes(slices.DeleteFunc(metrics, steady), now, true)); err != nil {
