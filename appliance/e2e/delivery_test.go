@@ -30,6 +30,14 @@ func newDelivery(t *testing.T) *delivery {
 	d.cable, d.client = d.broker.Cable(t), d.broker.SubscribePersistently()
 	_, entry := walkerCamera(t, "dock", 1.5, "")
 	d.configure("mqtt: {url: 'tcp://%s'}\ncameras: [%s]", d.cable.Address, entry)
+	// The box's backlog, and the age of these messages, tell a fault of the box from one of the broker.
+	t.Cleanup(func() {
+		for _, topic := range []string{"gantry/line3/box", stateTopic("dock")} {
+			if got := d.client.All(topic); t.Failed() && len(got) > 0 {
+				t.Logf("the last on %s, %v ago: %s", topic, time.Since(got[len(got)-1].Received), got[len(got)-1].Payload)
+			}
+		}
+	})
 	d.box = d.run()
 	d.awaitCrossing()
 	return d

@@ -34,7 +34,7 @@ func backlog(t testing.TB, events int) func(*feed.Feed) {
 			round := min(2000, events-stored)
 			cross(f, round)
 			stored += round
-			awaitBacklog(t, f, stored)
+			testbroker.Eventually(t, "the store", func() bool { return f.Cameras()[0].Lines["gate"].In == uint64(stored) })
 		}
 	}
 }
@@ -147,7 +147,9 @@ func BenchmarkDrain(b *testing.B) {
 	changed := time.Now()
 	p.feed.State(good(1))
 	b.ReportMetric(client.Await(dockState, has("quality", "good")).Received.Sub(changed).Seconds()*1000, "state-ms")
+	awaitBacklog(b, p.feed, 0)
+	b.ReportMetric(float64(b.N)/time.Since(began).Seconds(), "acknowledged/s")
 	last := client.Await(dockEvents, has("seq", float64(b.N)))
 	b.StopTimer()
-	b.ReportMetric(float64(b.N)/last.Received.Sub(began).Seconds(), "events/s")
+	b.ReportMetric(float64(b.N)/last.Received.Sub(began).Seconds(), "received/s")
 }
