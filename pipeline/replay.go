@@ -73,8 +73,8 @@ func (r *Replay) Tracks() []vision.Detection {
 	return tracks
 }
 
-// Close ends the recording. If objects are just past a line, their crossings come in one more Result, which has the
-// last frame's number and time, and no detections or picture.
+// Close ends the recording. Objects that are just past a line, or have gone from a zone, give their events in one more
+// Result, which has the last frame's number and time, and no detections or picture.
 func (r *Replay) Close() {
 	if r.last.Events = r.observer.engine.Finish(); len(r.last.Events) > 0 {
 		r.last.Detections, r.last.Picture = []vision.Detection{}, nil

@@ -68,11 +68,21 @@ func (s *summary) write(out io.Writer, config count.Config, length time.Duration
 			s.events[tally{count.LineCrossed, line.Name, count.In}], s.events[tally{count.LineCrossed, line.Name, count.Out}])
 	}
 	for _, zone := range config.Zones {
-		fmt.Fprintf(table, "zone %s\tentered %d, left %d, dwell %d, most at once %d\n", zone.Name,
-			of(count.ZoneEntered, zone.Name), of(count.ZoneLeft, zone.Name), of(count.ZoneDwell, zone.Name), s.fullest[zone.Name])
+		entered, left := of(count.ZoneEntered, zone.Name), of(count.ZoneLeft, zone.Name)
+		fmt.Fprintf(table, "zone %s\tentered %d, left %d, dwell %d, most at once %d", zone.Name,
+			entered, left, of(count.ZoneDwell, zone.Name), s.fullest[zone.Name])
+		if entered > left {
+			fmt.Fprintf(table, "; %d still inside at the end", entered-left)
+		}
+		fmt.Fprintln(table)
 	}
 	for _, rule := range config.Rules {
-		fmt.Fprintf(table, "rule %s\traised %d, cleared %d\n", rule.Name, of(count.RuleRaised, rule.Name), of(count.RuleCleared, rule.Name))
+		raised, cleared := of(count.RuleRaised, rule.Name), of(count.RuleCleared, rule.Name)
+		fmt.Fprintf(table, "rule %s\traised %d, cleared %d", rule.Name, raised, cleared)
+		if raised > cleared {
+			fmt.Fprint(table, "; still raised at the end")
+		}
+		fmt.Fprintln(table)
 	}
 	if len(config.Lines)+len(config.Zones)+len(config.Rules) == 0 {
 		fmt.Fprintln(table, "the camera has no lines, zones or rules")

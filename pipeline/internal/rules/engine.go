@@ -148,10 +148,13 @@ func (e *Engine) Update(frame *Frame) (events []count.Event, changed bool) {
 	return events, zonesChanged || rulesChanged
 }
 
-// Finish returns the crossings of objects that are just past a line when a recording ends.
+// Finish returns the events that were waiting for more pictures when a recording ended.
 func (e *Engine) Finish() (events []count.Event) {
 	for _, s := range e.subjects {
 		e.endPaths(s)
+		for _, z := range e.zones {
+			z.end(e, s)
+		}
 	}
 	events, e.events = e.events, nil
 	return events

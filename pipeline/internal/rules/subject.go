@@ -210,7 +210,7 @@ func (e *Engine) forget(s *subject) bool {
 	}
 	awaited := false
 	for _, z := range e.zones {
-		if s.visits[z.index].inside && s.parked() && s.unseen <= z.config.OffDelay {
+		if z.awaits(s) {
 			awaited = true
 		} else {
 			z.leave(e, s)

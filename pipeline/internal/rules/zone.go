@@ -90,6 +90,18 @@ func (z *zone) follow(e *Engine, s *subject) {
 	}
 }
 
+// end closes the visit of a subject that was last seen clearly outside, or that the zone has stopped counting.
+func (z *zone) end(e *Engine, s *subject) {
+	if s.visits[z.index].beyond.frames > 0 || !s.present && !z.awaits(s) {
+		z.leave(e, s)
+	}
+}
+
+// awaits reports whether the off delay keeps the visit of a lost subject open.
+func (z *zone) awaits(s *subject) bool {
+	return s.visits[z.index].inside && s.parked() && s.unseen <= z.config.OffDelay
+}
+
 func (z *zone) leave(e *Engine, s *subject) {
 	if s.visits[z.index].inside {
 		z.emit(e, s, count.ZoneLeft)
