@@ -38,7 +38,7 @@ var trials = []trial{
 	{want: Covered, filter: fill("red"), fromStart: true},
 	{want: Covered, filter: fill("blue"), fromStart: true},
 	{want: Covered, filter: fill("0x303030") + "," + clock, fromStart: true},
-	{want: Covered, filter: fill("0x705040") + ",noise=c0s=25:c0f=t", always: true, fromStart: true},
+	{want: Covered, filter: fill("0x705040") + ",noise=c0s=25:c0f=t", fromStart: true},
 	{want: Covered, filter: fill("gray") + ",noise=c0s=50", fromStart: true},
 	{want: Covered, filter: fill("gray@0.98")},
 	{want: Covered, filter: fill("black:w=iw*0.8"), always: true},
@@ -47,7 +47,7 @@ var trials = []trial{
 	{want: Dark, filter: fill("black"), fromStart: true},
 	{want: Dark, filter: dimmed(0.08) + ",noise=c0s=10:c0f=t", always: true, fromStart: true},
 	{want: Dark, filter: dimmed(0.05) + "," + clock, fromStart: true},
-	{want: Dark, filter: dimmed(0.2), always: true},
+	{want: Dark, filter: dimmed(0.2)},
 	{want: Dark, filter: "eq=brightness=-0.45"},
 	{want: Dark, filter: "eq=brightness=-0.7"},
 	{want: Blurred, filter: "gblur=sigma=3"},
@@ -57,7 +57,7 @@ var trials = []trial{
 	{want: Blurred, filter: "gblur=sigma=8,noise=c0s=6:c0f=t"},
 	{want: Blurred, filter: "gblur=sigma=8," + clock},
 	{want: Blurred, filter: "boxblur=4:1"},
-	{want: Blurred, filter: "boxblur=10", always: true, fromStart: true},
+	{want: Blurred, filter: "boxblur=10", fromStart: true},
 	{want: Blurred, filter: "boxblur=20:3", fromStart: true},
 	{want: Moved, filter: padded(0.05, 0), always: true},
 	{want: Moved, filter: padded(0, 0.05)},
@@ -66,16 +66,16 @@ var trials = []trial{
 	{want: Moved, filter: padded(0, 0.4)},
 	{want: Moved, filter: "hflip,vflip," + padded(0.25, 0.1) + ",hflip,vflip"},
 	{want: Moved, filter: "scroll=hpos=0.1"},
-	{want: Moved, filter: "scroll=hpos=0.3", always: true},
+	{want: Moved, filter: "scroll=hpos=0.3"},
 	{want: Moved, filter: "scroll=vpos=0.2," + clock},
 	{want: Moved, filter: "crop=iw*0.9:ih*0.9:iw*0.1:ih*0.1"},
 	{want: Moved, filter: stretch},
-	{want: Moved, filter: "crop=iw*0.7:ih*0.7:iw*0.3:0", always: true},
+	{want: Moved, filter: "crop=iw*0.7:ih*0.7:iw*0.3:0"},
 	{want: Moved, filter: "rotate=6*PI/180"},
-	{want: Moved, filter: "rotate=20*PI/180", always: true},
+	{want: Moved, filter: "rotate=20*PI/180"},
 	{want: Moved, filter: "hflip,vflip"},
 	{filter: "null"},
-	{filter: dimmed(0.4), always: true},
+	{filter: dimmed(0.4)},
 	{filter: dimmed(0.35) + ",noise=c0s=8:c0f=t"},
 	{filter: "eq=brightness=0.2"},
 	{filter: "eq=brightness=-0.2"},
@@ -85,7 +85,7 @@ var trials = []trial{
 	{filter: "gblur=sigma=0.8"},
 	{filter: fill("white:w=iw*0.4"), always: true}, // a truck parks
 	{filter: fill("0x406080:y=ih*0.6")},
-	{filter: fill("gray") + ":enable='between(n,3,8)'", always: true}, // a truck passes
+	{filter: fill("gray") + ":enable='between(n,3,8)'"}, // a truck passes
 	{filter: clock},
 }
 
@@ -123,7 +123,7 @@ func TestClips(t *testing.T) {
 			t.Parallel()
 			expectNoAlarm(t, clean[name])
 			for other := range paths {
-				if other != name {
+				if other != name && sweepDir != "" {
 					expect(t, "pointed at "+other, Moved, clean[name], clean[other][trialStart:][:trialFor])
 				}
 			}

@@ -43,6 +43,12 @@ func TestFrozenOrStill(t *testing.T) {
 			{0, "noise=c0s=2:c0f=t", encodings["mjpeg"]},
 		}...)
 	}
+	stride := 5 // frames of 10 a second
+	if sweepDir != "" {
+		stride = 1
+	}
+	step := time.Duration(stride) * time.Second / 10
+	thinned := fmt.Sprint(",framestep=", stride)
 	for name, path := range clips(t) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -50,19 +56,19 @@ func TestFrozenOrStill(t *testing.T) {
 			if sweepDir == "" && name != "car" {
 				trials = trials[:1]
 			}
-			clean := decode(t, path, fmt.Sprintf("trim=0:%d,fps=10", trialStart))
+			clean := decode(t, path, fmt.Sprintf("trim=0:%d,fps=10", trialStart)+thinned)
 			for _, trial := range trials {
 				graph := fmt.Sprintf("trim=0:%d,fps=10,tpad=stop_mode=clone:stop_duration=%d,trim=start=%d,%s", trialStart, trialFor+4, trialStart-3, trial.filter)
-				held := decode(t, encode(t, path, graph, trial.encoding), "trim=start_frame=30")
+				held := decode(t, encode(t, path, graph, trial.encoding), "trim=start_frame=30"+thinned)
 				what := trial.filter + " " + trial.encoding
 				if slices.Contains(hiddenFreezes[name], trial.encoding) {
-					t.Logf("known limit: %s: %+v", what, newPlayer(time.Second/10).play(held...))
+					t.Logf("known limit: %s: %+v", what, newPlayer(step).play(held...))
 					continue
 				}
-				p := newPlayer(time.Second / 10)
+				p := newPlayer(step)
 				p.play(clean...)
 				expectRound(t, what, trial.want, p, held, clean)
-				expectRound(t, what+" from the start", trial.want, newPlayer(time.Second/10), held, clean)
+				expectRound(t, what+" from the start", trial.want, newPlayer(step), held, clean)
 			}
 		})
 	}

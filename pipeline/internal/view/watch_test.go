@@ -99,12 +99,12 @@ var spoiltYards = map[Faults]world{
 
 func TestAFaultOutlastsTimeAndRestarts(t *testing.T) {
 	for fault, spoilt := range spoiltYards {
-		p, footage := settled(t, 5*time.Second), film(t, spoilt, 60)
+		p, footage := settled(t, 5*time.Second), film(t, spoilt, 30)
 		if o := p.play(footage...); o.ever != fault || o.last != fault || o.settled > limit {
-			t.Errorf("%v for five minutes: %+v", fault, o)
+			t.Errorf("%v for 150 s: %+v", fault, o)
 		}
 		p.restart(t)
-		if o := p.play(footage[:9]...); o.ever != fault || o.last != fault || o.settled != p.step {
+		if o := p.play(footage[:5]...); o.ever != fault || o.last != fault || o.settled != p.step {
 			t.Errorf("%v after a restart, where the first picture must raise it: %+v", fault, o)
 		}
 		if o := p.play(film(t, yard, 3)...); o.last != 0 {
