@@ -31,6 +31,7 @@ type subject struct {
 	expected box // by the tracker
 	missed   int // frames since it was seen
 	seenAt   time.Duration
+	missedAt time.Duration // of the first frame after seenAt
 	unseen   time.Duration // less the time in which the camera was blind
 	present  bool          // seen, or missed so briefly that it counts as there
 
@@ -51,6 +52,9 @@ func (s *subject) parked() bool { return s.stood >= parkedAfter }
 // follow brings the subjects up to date with the tracks.
 func (e *Engine) follow(frame *Frame) {
 	for _, s := range e.subjects {
+		if s.missed == 0 {
+			s.missedAt = e.at
+		}
 		s.tracked, s.present = false, false
 		s.missed++
 	}
@@ -185,7 +189,9 @@ func (e *Engine) lostAt(class int, object *track.Object) (found *subject) {
 		}
 		fit := max(s.box.overlap(object.Box), s.expected.overlap(object.Box))
 		if e.byTrack[object.ID] == nil {
-			fit = max(fit, s.box.overlap(object.First))
+			if fit = max(fit, s.box.overlap(object.First)); fit < sameObject && e.lurched(s, object) {
+				fit = sameObject
+			}
 		}
 		if s.parked() && e.pose(object.Box, s.rest) == partlyHidden {
 			fit = max(fit, sameObject)

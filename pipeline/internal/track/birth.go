@@ -32,7 +32,7 @@ func (t *Tracker) begin() {
 		if t.isTwin(s) || len(t.tracks) == MaxTracks && !t.forgetOne() {
 			continue
 		}
-		k := track{motion: newMotion(s), first: s.box, spot: s.box, flow: t.flowAt(s), pair: pair{sighting: i}}
+		k := track{motion: newMotion(s), first: s.box, firstAt: t.at, spot: s.box, flow: t.flowAt(s), pair: pair{sighting: i}}
 		k.labels[0] = vote{label: s.detection.Label, classID: s.detection.ClassID}
 		k.note(s)
 		t.tracks = append(t.tracks, k)

@@ -1,6 +1,9 @@
 package track
 
-import "math"
+import (
+	"math"
+	"time"
+)
 
 // When a track counts as there, and when it ends. Times are in seconds.
 const (
@@ -28,6 +31,7 @@ type track struct {
 	score       float32
 	doubt       float64 // the mean of its recent sightings'
 	first, last box
+	firstAt     time.Duration
 	pair        pair
 
 	hits   int

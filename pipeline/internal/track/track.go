@@ -32,8 +32,9 @@ type Object struct {
 	Unseen time.Duration
 	// Visible says that it is believed to be in view now: matched, or missed so briefly that it counts as there.
 	Visible bool
-	// First is its box when first seen, before it was confirmed.
-	First [4]float32
+	// First is its box when first seen, before it was confirmed, and FirstAt the media time of that.
+	First   [4]float32
+	FirstAt time.Duration
 }
 
 // Tracker follows the objects of one camera. It is for one goroutine.
@@ -126,7 +127,7 @@ func (t *Tracker) report(sparse bool) []Object {
 		}
 		object := Object{
 			ID: k.id, Label: k.labels[0].label, ClassID: k.labels[0].classID, Score: k.score,
-			Box: k.box().clipped(t.width, t.height), First: k.first.clipped(t.width, t.height), Visible: true,
+			Box: k.box().clipped(t.width, t.height), First: k.first.clipped(t.width, t.height), FirstAt: k.firstAt, Visible: true,
 		}
 		if k.misses == 0 {
 			t.sightings[k.pair.sighting].detection.Track = k.id
