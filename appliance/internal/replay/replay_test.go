@@ -123,6 +123,10 @@ func TestFramesWithNoRowsAreEmpty(t *testing.T) {
 	}
 }
 
+func TestTheSummarySaysWhatIsPendingAtTheEnd(t *testing.T) {
+	wantText(t, &play(t, walk()).said, "left 0, dwell 0, most at once 1; 1 still inside at the end\n", "cleared 0; still raised at the end\n")
+}
+
 func TestTracksHaveNoHindsight(t *testing.T) {
 	recording := walk()
 	recording.Rows = slices.Delete(recording.Rows, 20, 30)
