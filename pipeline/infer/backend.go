@@ -19,6 +19,18 @@ type Spec struct {
 	GPUs []int
 	// OnCPU and OnGPU insist on that kind of engine.
 	OnCPU, OnGPU bool
+	// Accelerators and GraphLevel are the config's optimization.execution_accelerators and optimization.graph.level.
+	Accelerators []Accelerator
+	GraphLevel   int
+	// BackendSettings are those that --backend-config gives this backend.
+	BackendSettings map[string]string
+}
+
+// Accelerator is an execution provider that a model asks for, on its GPU instances or on its CPU ones.
+type Accelerator struct {
+	Name       string
+	GPU        bool
+	Parameters map[string]string
 }
 
 // EveryGPU in Spec.GPUs asks for one instance on each card.
@@ -29,7 +41,8 @@ type Executor interface {
 	Describe() Description
 	// Execute returns a result for each request, with all of the model's outputs. It borrows the requests, and returns
 	// only when the device has finished with them. The inputs have been checked against the Description, and differ
-	// between requests only along the batch axis. Up to Description.Instances calls run at once.
+	// between requests only along the batch axis, unless they are Ragged. All have the same Optional inputs.
+	// Up to Description.Instances calls run at once.
 	Execute(batch []*Request) []Result
 	Close() error
 }

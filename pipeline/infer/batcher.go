@@ -28,14 +28,33 @@ type BatcherConfig struct {
 	MaxQueueDelay time.Duration
 	// PreferredSizes are the batch sizes that run at once. Empty means the largest possible.
 	PreferredSizes []int
-	// MaxQueueSize is how many requests may wait; the next gets ErrUnavailable. 0 means 4096.
-	MaxQueueSize int
+	// PriorityLevels, unless it is 0, gives the queue levels from 1 to that. DefaultPriority must be one of them.
+	PriorityLevels, DefaultPriority uint64
+	// Queue is the policy of each level that has none in LevelQueues.
+	Queue       QueuePolicy
+	LevelQueues map[uint64]QueuePolicy
+	// PreserveOrder answers requests in the order of their arrival, whichever instance finishes first.
+	PreserveOrder bool
+	// Rate, unless nil, makes each batch wait for its resources.
+	Rate *RateClaim
 	// MaxInstances, unless it is 0, runs fewer batches at once than the executor allows.
 	MaxInstances int
 	// Inputs and Outputs, unless nil, replace the executor's own: to fix a free size, or to hide an output.
 	Inputs, Outputs []TensorInfo
 	// Log gets the stack of an executor that panics. Nil means slog's default.
 	Log *slog.Logger
+}
+
+// QueuePolicy limits one priority level of a queue.
+type QueuePolicy struct {
+	// MaxSize is how many requests may wait; the next gets ErrUnavailable. 0 means 4096.
+	MaxSize int
+	// Timeout, unless it is 0, is how long a request may wait.
+	Timeout time.Duration
+	// AllowOverride lets a request's own Timeout shorten that.
+	AllowOverride bool
+	// Delay serves a request that is past its timeout after the level's others, where it would get ErrUnavailable.
+	Delay bool
 }
 
 // Batcher queues the requests for one Executor and runs them in batches.
@@ -81,7 +100,7 @@ func NewBatcher(executor Executor, config BatcherConfig) (*Batcher, error) {
 		description: description,
 		executor:    executor,
 		policy:      policy,
-		maxQueue:    cmp.Or(config.MaxQueueSize, defaultMaxQueueSize),
+		maxQueue:    cmp.Or(config.Queue.MaxSize, defaultMaxQueueSize),
 		log:         cmp.Or(config.Log, slog.Default()),
 		jobs:        sync.Pool{New: func() any { return newJob() }},
 		stopped:     make(chan struct{}),

@@ -14,9 +14,9 @@ type policy struct {
 }
 
 func newPolicy(config BatcherConfig, usefulSize int) (policy, error) {
-	if config.MaxBatchSize < 0 || config.MaxQueueSize < 0 || config.MaxQueueDelay < 0 {
+	if config.MaxBatchSize < 0 || config.Queue.MaxSize < 0 || config.MaxQueueDelay < 0 {
 		return policy{}, fmt.Errorf("max_batch_size %d, max_queue_size %d and queue delay %s cannot be negative",
-			config.MaxBatchSize, config.MaxQueueSize, config.MaxQueueDelay)
+			config.MaxBatchSize, config.Queue.MaxSize, config.MaxQueueDelay)
 	}
 	p := policy{limit: 1}
 	if config.Dynamic && config.MaxBatchSize > 0 {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"maps"
 	"math/rand/v2"
+	"reflect"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -87,7 +88,7 @@ func TestOverdueRequestsAllRunTogether(t *testing.T) {
 		r.expectBatches(g.seen(), [][]int32{{0}, {1, 2, 3}})
 		want := infer.Statistics{Succeeded: 4, Items: 5, Batches: 2,
 			RequestTime: 4 * time.Second, QueueTime: 3 * time.Second, ComputeTime: time.Second}
-		if got := b.Statistics(); got != want {
+		if got := b.Statistics(); !reflect.DeepEqual(got, want) {
 			r.Errorf("got %+v, want %+v", got, want)
 		}
 	})
@@ -116,7 +117,7 @@ func TestFullQueueRefusesTheNewcomer(t *testing.T) {
 	inBubble(t, func(r *rig) {
 		executor := echo("x", "y", 1)
 		g := newGate(executor)
-		b := r.batcher(executor, infer.BatcherConfig{MaxQueueSize: 1})
+		b := r.batcher(executor, infer.BatcherConfig{Queue: infer.QueuePolicy{MaxSize: 1}})
 		start(r.Context(), b, infer.Tensors{"x": r.filled(0, 1)})
 		start(r.Context(), b, infer.Tensors{"x": r.filled(1, 1)})
 		r.expectError(ask(r.Context(), b, infer.Tensors{"x": r.filled(2, 1)}).err, infer.ErrUnavailable, "Exceeds maximum queue size")
@@ -148,7 +149,7 @@ func TestCancelledCallerLeavesAtOnce(t *testing.T) {
 		r.expectBuffers(1) // the one that the executor still reads
 		close(g.open)
 		r.expectBatches(g.seen(), [][]int32{{7}})
-		if stats := b.Statistics(); readLate != 7 || stats != (infer.Statistics{Cancelled: 3}) {
+		if stats := b.Statistics(); readLate != 7 || !reflect.DeepEqual(stats, infer.Statistics{Cancelled: 3}) {
 			r.Errorf("the executor read %d, and the statistics are %+v", readLate, stats)
 		}
 	})
@@ -264,7 +265,7 @@ func TestCancellationsRaceWithResults(t *testing.T) {
 	r := newRig(t)
 	executor := echo("x", "y", -1)
 	executor.Instances = 2
-	b := r.batcher(executor, infer.BatcherConfig{MaxBatchSize: 4, Dynamic: true, MaxQueueDelay: 50 * time.Microsecond, MaxQueueSize: 6})
+	b := r.batcher(executor, infer.BatcherConfig{MaxBatchSize: 4, Dynamic: true, MaxQueueDelay: 50 * time.Microsecond, Queue: infer.QueuePolicy{MaxSize: 6}})
 	const callers, calls = 8, 300
 	var group sync.WaitGroup
 	for caller := range callers {

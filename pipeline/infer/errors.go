@@ -14,6 +14,9 @@ var (
 	ErrDeviceLost = errors.New("device lost")
 )
 
+// errTimedOut is the ErrUnavailable of a request that waited past its queue's timeout.
+var errTimedOut = fmt.Errorf("timed out: %w", ErrUnavailable)
+
 // Errorf is fmt.Errorf for an error that is also of the given kind, whose own text it leaves out.
 func Errorf(kind error, format string, args ...any) error {
 	return &kindError{kind: kind, error: fmt.Errorf(format, args...)}

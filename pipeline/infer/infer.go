@@ -7,6 +7,7 @@ package infer
 
 import (
 	"context"
+	"time"
 
 	"gantry/pipeline/tensor"
 )
@@ -28,8 +29,25 @@ type Request struct {
 	Outputs []string
 	// Parameters hold a string, bool, int64, uint64 or float64 each. An ensemble passes them to every step.
 	Parameters map[string]any
+	// ID is the client's own name for the request.
+	ID string
+	// Priority is a level of the model's queue, 1 being served first. 0, or a level that it lacks, means its default.
+	Priority uint64
+	// Timeout, unless it is 0, shortens the time that the request may wait in a queue, if the queue allows that.
+	Timeout  time.Duration
+	Sequence Sequence
+	// Live marks a camera's request. It is served ahead of the others and outside their queue's limits,
+	// but never takes all of the model from them. Priority and Timeout do not apply to it.
+	Live bool
 	// Fused is set by an ensemble, to what Fusion.Prepare returned. Callers leave it nil.
 	Fused FusedWork
+}
+
+// Sequence places a request in a series that shares state. With neither Number nor Text it is in none.
+type Sequence struct {
+	Number     uint64
+	Text       string
+	Start, End bool
 }
 
 // Model answers requests, from any number of goroutines. A cancelled call returns at once.
@@ -42,4 +60,6 @@ type TensorInfo struct {
 	Name  string
 	Type  tensor.DataType
 	Shape []int64
+	// A request may leave an Optional input out. A Ragged one may differ in shape between the requests of a batch.
+	Optional, Ragged bool
 }

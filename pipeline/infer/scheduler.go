@@ -3,6 +3,8 @@ package infer
 import (
 	"context"
 	"errors"
+	"slices"
+	"sort"
 	"time"
 )
 
@@ -26,6 +28,8 @@ type Scheduler interface {
 type Statistics struct {
 	// Each finished request counts as one of these five. Rejected is a full queue, Invalid the caller's mistake.
 	Succeeded, Rejected, Cancelled, Invalid, Failed uint64
+	// TimedOut is the part of Rejected that waited past a queue's timeout.
+	TimedOut uint64
 	// Items is the sum of the batch sizes of the requests that succeeded.
 	Items uint64
 	// Batches counts the runs of the model in which a request succeeded.
@@ -34,11 +38,48 @@ type Statistics struct {
 	Pending int
 	// The times are summed over the requests that succeeded. An ensemble has no queue of its own.
 	RequestTime, QueueTime, ComputeTime time.Duration
+	// FailTime is summed over the requests that did not succeed.
+	FailTime time.Duration
+	// Last is when the latest request that reached the model finished, or zero.
+	Last time.Time
+	// The response cache's lookups, and the time that they took.
+	CacheHits, CacheMisses      uint64
+	CacheHitTime, CacheMissTime time.Duration
+	// BySize divides Batches by their size, smallest first. A snapshot has its own copy.
+	BySize []BatchStatistics
 	// DeviceLost is the last failure that was an ErrDeviceLost, for a watchdog that sees no requests itself.
 	DeviceLost error
 }
 
+// BatchStatistics are the runs of one batch size, and the time that they took in all.
+type BatchStatistics struct {
+	Size  int
+	Count uint64
+	Time  time.Duration
+}
+
+// snapshot returns a copy that later counts leave alone.
+func (s *Statistics) snapshot() Statistics {
+	copied := *s
+	copied.BySize = slices.Clone(s.BySize)
+	return copied
+}
+
+// countBatch counts a run of the model in which a request succeeded.
+func (s *Statistics) countBatch(size int, took time.Duration) {
+	at := sort.Search(len(s.BySize), func(i int) bool { return s.BySize[i].Size >= size })
+	if at == len(s.BySize) || s.BySize[at].Size != size {
+		s.BySize = slices.Insert(s.BySize, at, BatchStatistics{Size: size})
+	}
+	s.Batches++
+	s.BySize[at].Count++
+	s.BySize[at].Time += took
+}
+
 func (s *Statistics) countFailure(err error) {
+	if errors.Is(err, errTimedOut) {
+		s.TimedOut++
+	}
 	if errors.Is(err, ErrDeviceLost) {
 		s.DeviceLost = err
 	}
