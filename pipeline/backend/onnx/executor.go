@@ -31,13 +31,13 @@ func newExecutor(session *ort.Session, pool *tensor.Pool, batched bool, threads 
 		Instances: 1 + threads/threadsPerInstance, UsefulBatchSize: usefulItems, Engine: "cpu", Precision: "fp32",
 	}
 	for _, input := range session.Inputs {
-		e.description.Inputs = append(e.description.Inputs, infer.TensorInfo(input))
+		e.description.Inputs = append(e.description.Inputs, infer.TensorInfo{Name: input.Name, Type: input.Type, Shape: input.Shape})
 		if len(input.Shape) >= 4 {
 			e.description.UsefulBatchSize = usefulPictures
 		}
 	}
 	for _, output := range session.Outputs {
-		e.description.Outputs = append(e.description.Outputs, infer.TensorInfo(output))
+		e.description.Outputs = append(e.description.Outputs, infer.TensorInfo{Name: output.Name, Type: output.Type, Shape: output.Shape})
 	}
 	if e.Runner = rows.NewRunner(e.description, pool, batched, e.run); !e.Joins() {
 		e.description.UsefulBatchSize = 1

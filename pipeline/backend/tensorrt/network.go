@@ -215,7 +215,7 @@ func newBlueprint(purpose string, m *graph.Model, p *profile) (*blueprint, error
 func sessionInfos(infos []infer.TensorInfo) []ort.Info {
 	converted := make([]ort.Info, len(infos))
 	for i, info := range infos {
-		converted[i] = ort.Info(info)
+		converted[i] = ort.Info{Name: info.Name, Type: info.Type, Shape: info.Shape}
 	}
 	return converted
 }
