@@ -2,11 +2,13 @@ package broker
 
 import (
 	"bytes"
+	"errors"
 	"log/slog"
 	"slices"
 	"strings"
 	"testing"
 
+	mqtt "github.com/eclipse/paho.mqtt.golang"
 	"go.uber.org/goleak"
 
 	"gantry/appliance/internal/testbroker"
@@ -36,6 +38,22 @@ func TestALargePayloadIsCutAndTheConnectionGoesOn(t *testing.T) {
 				t.Errorf("%d bytes arrived as %d", size, len(got))
 			}
 		}
+	}
+}
+
+func TestACallThatPahoHoldsEndsWithTheConnection(t *testing.T) {
+	conn, err := Connect(t.Context(), Broker{Address: testbroker.Start(t, testbroker.Options{}).Address}, Options{ClientID: "a"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer conn.Close()
+	pending := conn.handOver(func() mqtt.Token {
+		conn.Abort(errStopTimeout)
+		<-t.Context().Done()
+		return nil
+	})
+	if err := conn.Wait(pending); !errors.Is(err, errStopTimeout) {
+		t.Errorf("got %v", err)
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"sync"
 	"time"
 
 	mqtt "github.com/eclipse/paho.mqtt.golang"
@@ -42,6 +43,8 @@ type Conn struct {
 	socket net.Conn
 	alive  context.Context
 	end    context.CancelCauseFunc
+	// calls counts those that are inside paho.
+	calls sync.WaitGroup
 }
 
 // Pending is a message on its way, for Wait.
@@ -55,10 +58,23 @@ func (c *Conn) Alive() context.Context { return c.alive }
 
 // Publish hands a message over. Messages leave in the order of the calls, and it blocks while the socket is full.
 func (c *Conn) Publish(m Message) Pending {
+	return c.handOver(func() mqtt.Token { return c.client.Publish(m.Topic, m.QoS, m.Retain, m.Payload) })
+}
+
+// handOver does not outlast the connection. A call that is inside paho as that ends stays there for the whole timeout,
+// which would put off the next connection. Only the end of Keep waits for it.
+func (c *Conn) handOver(call func() mqtt.Token) Pending {
 	if c.alive.Err() != nil {
 		return Pending{}
 	}
-	return Pending{c.client.Publish(m.Topic, m.QoS, m.Retain, m.Payload)}
+	taken := make(chan mqtt.Token, 1)
+	c.calls.Go(func() { taken <- call() })
+	select {
+	case token := <-taken:
+		return Pending{token}
+	case <-c.alive.Done():
+		return Pending{}
+	}
 }
 
 // Wait returns nil once the broker has acknowledged a message of QoS 1, or the socket has taken one of QoS 0.
@@ -101,13 +117,15 @@ func (c *Conn) Send(messages ...Message) error {
 // Subscribe returns once the broker has agreed. The handler runs on the receiving path, for one message at a time, and
 // must not block. A payload over MaxIncoming reaches it cut short, though still over that size.
 func (c *Conn) Subscribe(filter string, qos byte, handle func(Message)) error {
-	token := c.client.Subscribe(filter, qos, func(_ mqtt.Client, m mqtt.Message) {
-		handle(Message{Topic: m.Topic(), Payload: m.Payload(), QoS: m.Qos(), Retain: m.Retained()})
+	pending := c.handOver(func() mqtt.Token {
+		return c.client.Subscribe(filter, qos, func(_ mqtt.Client, m mqtt.Message) {
+			handle(Message{Topic: m.Topic(), Payload: m.Payload(), QoS: m.Qos(), Retain: m.Retained()})
+		})
 	})
-	if err := c.Wait(Pending{token}); err != nil {
+	if err := c.Wait(pending); err != nil {
 		return err
 	}
-	if token.(*mqtt.SubscribeToken).Result()[filter] == subscriptionRefused {
+	if pending.token.(*mqtt.SubscribeToken).Result()[filter] == subscriptionRefused {
 		return fmt.Errorf("%s: %w", filter, ErrSubscriptionRefused)
 	}
 	return nil

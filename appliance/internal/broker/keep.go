@@ -5,6 +5,7 @@ import (
 	"errors"
 	"log/slog"
 	"math/rand/v2"
+	"sync"
 	"time"
 )
 
@@ -26,6 +27,8 @@ func Keep(ctx context.Context, brokers []Broker, options Options, log *slog.Logg
 	pause := firstPause
 	// lastFailure folds the repeats of an outage into one log line for each broker and cause.
 	lastFailure := map[string]string{}
+	var leftOver sync.WaitGroup
+	defer leftOver.Wait()
 	for {
 		for _, broker := range brokers {
 			log := log.With("broker", broker.Address, "client_id", options.ClientID)
@@ -44,6 +47,7 @@ func Keep(ctx context.Context, brokers []Broker, options Options, log *slog.Logg
 				conn.Abort(err)
 			}
 			conn.Close()
+			leftOver.Go(conn.calls.Wait)
 			switch {
 			case err == nil:
 				return

@@ -14,9 +14,8 @@ import (
 )
 
 const (
-	storeFile = "mqtt.json"
-	// storeFormat 1 had an epoch, which is now the feed's, and no commands.
-	storeFormat = 2
+	storeFile   = "mqtt.json"
+	storeFormat = 1
 	// rememberedCommands is how many of the latest commands with an id are known as done.
 	rememberedCommands = 1024
 )

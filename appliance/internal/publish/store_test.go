@@ -22,9 +22,9 @@ func storeWith(t *testing.T, content []byte) string {
 	return dir
 }
 
-func sampleStore(t *testing.T, name string) string {
+func sampleStore(t *testing.T) string {
 	t.Helper()
-	sample, err := os.ReadFile(filepath.Join("testdata", name))
+	sample, err := os.ReadFile(filepath.Join("testdata", "mqtt-1.json"))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -36,21 +36,19 @@ func reopen(dir string, config Config) (*store, error) {
 	return openStore(dir, config, []string{"dock"}, slog.New(slog.DiscardHandler))
 }
 
-func TestStoreReadsEveryFormat(t *testing.T) {
+func TestStoreReadsItsFormatAndRefusesANewerOne(t *testing.T) {
 	reset := commandBody{Command: feed.ResetTotals, ID: "shift-42"}
-	for name, done := range map[string]bool{"mqtt-1.json": false, "mqtt-2.json": true} {
-		s, err := reopen(sampleStore(t, name), configFor())
-		if err != nil || !slices.Equal(s.removed, []string{"yard"}) || s.isDone(reset.key("dock")) != done {
-			t.Errorf("%s: got %+v, %v", name, s, err)
-		}
+	s, err := reopen(sampleStore(t), configFor())
+	if err != nil || !slices.Equal(s.removed, []string{"yard"}) || !s.isDone(reset.key("dock")) {
+		t.Errorf("got %+v, %v", s, err)
 	}
-	if _, err := reopen(storeWith(t, []byte(`{"format":3,"cameras":7}`)), configFor()); err == nil || !strings.Contains(err.Error(), "upgrade gantry") {
+	if _, err := reopen(storeWith(t, []byte(`{"format":2,"cameras":7}`)), configFor()); err == nil || !strings.Contains(err.Error(), "upgrade gantry") {
 		t.Errorf("a newer format: %v", err)
 	}
 }
 
 func TestAnotherPrefixClearsNothing(t *testing.T) {
-	s, err := reopen(sampleStore(t, "mqtt-2.json"), Config{Prefix: "gantry/line4"})
+	s, err := reopen(sampleStore(t), Config{Prefix: "gantry/line4"})
 	if err != nil || len(s.removed) > 0 {
 		t.Fatalf("got %+v, %v", s, err)
 	}
@@ -71,7 +69,7 @@ func TestADamagedFileIsKeptAndReplaced(t *testing.T) {
 }
 
 func TestAFileThatCannotBeSavedStopsNothing(t *testing.T) {
-	dir := sampleStore(t, "mqtt-1.json")
+	dir := sampleStore(t)
 	if err := os.Mkdir(filepath.Join(dir, storeFile+".new"), 0o700); err != nil {
 		t.Fatal(err)
 	}
