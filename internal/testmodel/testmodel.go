@@ -1,6 +1,6 @@
-// Package testmodel writes a small YOLOv8 checkpoint, so that tests can take the whole path without real weights.
+// Package testmodel makes models for tests: tiny ONNX graphs, and a small YOLOv8 checkpoint that takes the whole path without real weights.
 //
-// The network is untrained. Most of its weights are seeded noise, but a few channels are wired to report the strongest
+// The YOLOv8 network is untrained. Most of its weights are seeded noise, but a few channels are wired to report the strongest
 // upright edge in each neighbourhood of 160 pixels: dark to bright as class 0, bright to dark as class 1, and a change
 // towards red as class 2. So a photograph or test card gives some tens of detections at the default thresholds,
 // about 100 pixels wide, which move with the picture. A picture of one colour, or a gentle gradient, gives none.
