@@ -13,6 +13,7 @@ import (
 	"gantry/appliance/internal/sources"
 	"gantry/capture"
 	"gantry/pipeline"
+	"gantry/pipeline/count"
 )
 
 const (
@@ -25,6 +26,12 @@ const (
 	// reorderTime allows for B-frames, which come out after pictures that arrived later.
 	reorderTime = 250 * time.Millisecond
 )
+
+// usualCounting gives each camera the work of a real one: a zone and a line.
+var usualCounting = count.Config{
+	Zones: []count.Zone{{Name: "zone", Polygon: count.Polygon{{X: 0, Y: 0.5}, {X: 0.6, Y: 0.5}, {X: 0.6, Y: 1}, {X: 0, Y: 1}}}},
+	Lines: []count.Line{{Name: "line", From: count.Point{X: 0.5, Y: 1}, To: count.Point{X: 0.5, Y: 0}}},
+}
 
 // CameraOptions describe the simulated site.
 type CameraOptions struct {
@@ -70,8 +77,8 @@ func (b *Bench) Cameras(ctx context.Context, clip *Clip, options CameraOptions) 
 		return nil, fmt.Errorf("%v at %.4g frames a second is too few to judge by; use --duration %v or more",
 			b.Duration, options.AnalyseFPS, period(options.AnalyseFPS/fewestDue).Truncate(time.Second)+time.Second)
 	}
-	try := func(count int) (*Report, error) {
-		options.Count = count
+	try := func(cameras int) (*Report, error) {
+		options.Count = cameras
 		r, err := b.runSite(ctx, clip, options)
 		if err == nil {
 			r.Width, r.Height = width, height
@@ -95,7 +102,7 @@ func (b *Bench) runSite(ctx context.Context, clip *Clip, options CameraOptions) 
 	defer simulator.Close()
 	s := newSite(len(urls))
 	if options.Broker != nil {
-		if s.relay, err = startRelay(ctx, *options.Broker, s, warningsOnly(b.Log)); err != nil {
+		if s.relay, err = startRelay(ctx, *options.Broker, s, b.Detector.Labels(), warningsOnly(b.Log)); err != nil {
 			return nil, err
 		}
 		defer s.relay.close()
@@ -134,6 +141,11 @@ func (b *Bench) connect(c *watchedCamera, url string, options CameraOptions) (er
 	config := pipeline.CameraConfig{
 		Name: c.name, Source: c, Detectors: []*pipeline.Detector{b.Detector},
 		Pool: b.Engines.Pool(), GPU: b.Engines.Decoders(), Log: warningsOnly(b.Log),
+		Counting: usualCounting,
+		// A looped clip may look frozen or moved, which must cost the checks' time and not the results.
+		View: pipeline.ViewConfig{
+			Frozen: pipeline.Warn, Covered: pipeline.Warn, Dark: pipeline.Warn, Blurred: pipeline.Warn, Moved: pipeline.Warn,
+		},
 	}
 	if options.AnalyseFPS < options.FPS {
 		config.FPS = options.AnalyseFPS

@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"net/url"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -41,12 +42,12 @@ type relay struct {
 }
 
 // startRelay returns when both clients are connected.
-func startRelay(ctx context.Context, server broker.Broker, s *site, log *slog.Logger) (*relay, error) {
+func startRelay(ctx context.Context, server broker.Broker, s *site, labels []string, log *slog.Logger) (*relay, error) {
 	id := strings.ToLower(rand.Text()[:8])
 	r := &relay{site: s, prefix: topicRoot + id, log: log}
 	err := r.subscribe(server, "gantry-bench-s"+id)
 	if err == nil {
-		err = r.startPublisher(ctx, server, "gantry-bench-p"+id)
+		err = r.startPublisher(ctx, server, "gantry-bench-p"+id, labels)
 	}
 	if err != nil {
 		r.close()
@@ -79,13 +80,20 @@ func (r *relay) subscribe(server broker.Broker, clientID string) error {
 	return nil
 }
 
-func (r *relay) startPublisher(ctx context.Context, server broker.Broker, clientID string) (err error) {
+func (r *relay) startPublisher(ctx context.Context, server broker.Broker, clientID string, labels []string) (err error) {
 	if r.stateDir, err = os.MkdirTemp("", "gantry-bench-"); err != nil {
 		return err
 	}
+	labels = slices.DeleteFunc(labels, func(label string) bool { return label == "" })
+	part := func(name string) []feed.Part {
+		return []feed.Part{{Name: name, Labels: labels, ModbusAddress: feed.NoAddress}}
+	}
 	var cameras []feed.Camera
 	for _, c := range r.site.cameras {
-		cameras = append(cameras, feed.Camera{Name: c.name, ModbusAddress: feed.NoAddress})
+		cameras = append(cameras, feed.Camera{
+			Name: c.name, Labels: labels, ModbusAddress: feed.NoAddress,
+			Zones: part(usualCounting.Zones[0].Name), Lines: part(usualCounting.Lines[0].Name),
+		})
 	}
 	if r.feed, err = feed.Open(feed.Config{Dir: r.stateDir, Cameras: cameras, Readers: []string{publish.Reader}, Log: r.log}); err != nil {
 		return err

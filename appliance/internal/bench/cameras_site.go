@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"gantry/appliance/internal/feed"
 	"gantry/capture"
 	"gantry/pipeline"
 )
@@ -78,6 +79,9 @@ func (c *watchedCamera) Detections(result pipeline.Result) {
 	c.frames = append(c.frames, passage{received: result.Time, ready: now, boxes: len(result.Detections)})
 	c.mu.Unlock()
 	if c.site.relay != nil {
+		for _, event := range result.Events {
+			c.site.relay.feed.Record(result.Camera, result.Time, event, feed.Evidence{})
+		}
 		c.site.relay.publisher.Detections(result)
 	} else {
 		c.deliver(result.Frame, now)

@@ -34,7 +34,7 @@ func TestCamerasToMQTT(t *testing.T) {
 func TestNothingIsLeftOnTheBroker(t *testing.T) {
 	server := testbroker.Start(t, testbroker.Options{})
 	witness := server.Subscribe()
-	r, err := startRelay(t.Context(), broker.Broker{Address: server.Address}, newSite(2), silent)
+	r, err := startRelay(t.Context(), broker.Broker{Address: server.Address}, newSite(2), []string{"person"}, silent)
 	must(t, err)
 	topics := []string{r.prefix + "/status", r.prefix + "/box", r.prefix + "/cameras/cam2/state"}
 	for _, topic := range topics {
