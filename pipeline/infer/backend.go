@@ -19,6 +19,10 @@ type Spec struct {
 	GPUs []int
 	// OnCPU and OnGPU insist on that kind of engine.
 	OnCPU, OnGPU bool
+	// Instances is the sum of instance_group's counts, or 0 if the config has no group.
+	Instances int
+	// Inputs and Outputs are as the config lists them, in the model's own shapes. They may be empty, or lack a type or shape.
+	Inputs, Outputs []TensorInfo
 	// Accelerators and GraphLevel are the config's optimization.execution_accelerators and optimization.graph.level.
 	Accelerators []Accelerator
 	GraphLevel   int

@@ -2,6 +2,7 @@ package infer
 
 import (
 	"cmp"
+	"container/list"
 	"context"
 	"fmt"
 	"log/slog"
@@ -10,52 +11,8 @@ import (
 	"time"
 )
 
-const (
-	defaultMaxQueueSize = 4096
-	// closeTimeout is how long Close waits for a running batch. A hung native call never returns.
-	closeTimeout = 30 * time.Second
-)
-
-// BatcherConfig says how a Batcher queues and joins requests. The zero value runs each request alone.
-type BatcherConfig struct {
-	// Name is the model's name in messages.
-	Name string
-	// MaxBatchSize is 0 for a model that has no batch axis.
-	MaxBatchSize int
-	// Dynamic joins waiting requests into one batch, of up to MaxBatchSize items.
-	Dynamic bool
-	// MaxQueueDelay is how long a request may wait for others while an instance is free.
-	MaxQueueDelay time.Duration
-	// PreferredSizes are the batch sizes that run at once. Empty means the largest possible.
-	PreferredSizes []int
-	// PriorityLevels, unless it is 0, gives the queue levels from 1 to that. DefaultPriority must be one of them.
-	PriorityLevels, DefaultPriority uint64
-	// Queue is the policy of each level that has none in LevelQueues.
-	Queue       QueuePolicy
-	LevelQueues map[uint64]QueuePolicy
-	// PreserveOrder answers requests in the order of their arrival, whichever instance finishes first.
-	PreserveOrder bool
-	// Rate, unless nil, makes each batch wait for its resources.
-	Rate *RateClaim
-	// MaxInstances, unless it is 0, runs fewer batches at once than the executor allows.
-	MaxInstances int
-	// Inputs and Outputs, unless nil, replace the executor's own: to fix a free size, or to hide an output.
-	Inputs, Outputs []TensorInfo
-	// Log gets the stack of an executor that panics. Nil means slog's default.
-	Log *slog.Logger
-}
-
-// QueuePolicy limits one priority level of a queue.
-type QueuePolicy struct {
-	// MaxSize is how many requests may wait; the next gets ErrUnavailable. 0 means 4096.
-	MaxSize int
-	// Timeout, unless it is 0, is how long a request may wait.
-	Timeout time.Duration
-	// AllowOverride lets a request's own Timeout shorten that.
-	AllowOverride bool
-	// Delay serves a request that is past its timeout after the level's others, where it would get ErrUnavailable.
-	Delay bool
-}
+// closeTimeout is how long Close waits for a running batch. A hung native call never returns.
+const closeTimeout = 30 * time.Second
 
 // Batcher queues the requests for one Executor and runs them in batches.
 type Batcher struct {
@@ -63,15 +20,18 @@ type Batcher struct {
 	description Description
 	executor    Executor
 	policy      policy
-	maxQueue    int
+	rate        *claimant // nil without a rate limit
 	log         *slog.Logger
 	jobs        sync.Pool
+	closing     chan struct{}
 	stopped     chan struct{} // closed when the last worker has ended
 
 	mu      sync.Mutex
 	changed sync.Cond   // the queue has changed, its delay is over, or the batcher is closed
-	timer   *time.Timer // signals changed when the delay is over
-	queue   []*job      // oldest first
+	timer   *time.Timer // signals changed when a wait is over
+	queue   queue
+	share   liveShare
+	order   *list.List  // for PreserveOrder, else nil: the jobs yet to be answered, oldest first
 	started []time.Time // by worker: when its batch began, or zero
 	workers int
 	stats   Statistics
@@ -91,16 +51,17 @@ func NewBatcher(executor Executor, config BatcherConfig) (*Batcher, error) {
 	if config.MaxInstances > 0 {
 		description.Instances = min(description.Instances, config.MaxInstances)
 	}
-	policy, err := newPolicy(config, description.UsefulBatchSize)
-	if err != nil {
+	if err := config.check(); err != nil {
 		return nil, err
 	}
 	b := &Batcher{
 		signature:   signature{config.Name, config.MaxBatchSize, description.Inputs, description.Outputs},
 		description: description,
 		executor:    executor,
-		policy:      policy,
-		maxQueue:    cmp.Or(config.Queue.MaxSize, defaultMaxQueueSize),
+		policy:      newPolicy(config, description),
+		queue:       newQueue(config),
+		share:       liveShare{instances: description.Instances},
+		closing:     make(chan struct{}),
 		log:         cmp.Or(config.Log, slog.Default()),
 		jobs:        sync.Pool{New: func() any { return newJob() }},
 		stopped:     make(chan struct{}),
@@ -110,9 +71,16 @@ func NewBatcher(executor Executor, config BatcherConfig) (*Batcher, error) {
 	if err := b.signature.checkBatchAxes(); err != nil {
 		return nil, err
 	}
+	var err error
+	if b.rate, err = config.Rate.join(); err != nil {
+		return nil, err
+	}
+	if config.PreserveOrder {
+		b.order = list.New()
+	}
 	b.changed.L = &b.mu
-	for worker := range description.Instances {
-		go b.work(worker)
+	for id := range description.Instances {
+		go b.work(&worker{id: id})
 	}
 	return b, nil
 }
@@ -127,8 +95,8 @@ func (b *Batcher) MaxBatchSize() int { return b.signature.maxBatchSize }
 func (b *Batcher) Statistics() Statistics {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	stats := b.stats
-	stats.Pending = len(b.queue)
+	stats := b.stats.snapshot()
+	stats.Pending = b.queue.live.length + b.queue.waiting
 	return stats
 }
 
@@ -172,68 +140,6 @@ func (b *Batcher) refuse(err error) error {
 	return err
 }
 
-// submit takes the job over, queues it and waits for its result.
-func (b *Batcher) submit(ctx context.Context, j *job) (Tensors, error) {
-	if err := b.enqueue(ctx, j); err != nil {
-		b.recycle(j)
-		return nil, err
-	}
-	var result Result
-	select {
-	case result = <-j.done:
-	case <-ctx.Done():
-		if b.abandon(j) {
-			return nil, ctx.Err()
-		}
-		result = <-j.done
-	}
-	b.recycle(j)
-	return result.Outputs, result.Err
-}
-
-func (b *Batcher) enqueue(ctx context.Context, j *job) error {
-	err := ctx.Err()
-	j.arrived = time.Now()
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	switch {
-	case err != nil:
-	case b.closed:
-		err = b.closedError()
-	case len(b.queue) >= b.maxQueue:
-		err = Errorf(ErrUnavailable, "Exceeds maximum queue size: %d requests wait for model '%s'; try again later",
-			len(b.queue), b.signature.name)
-	default:
-		j.state = queued
-		b.queue = append(b.queue, j)
-		b.changed.Signal()
-		return nil
-	}
-	b.stats.countFailure(err)
-	return err
-}
-
-// abandon gives up on a job and reports true, unless its result is already there.
-func (b *Batcher) abandon(j *job) bool {
-	b.mu.Lock()
-	state := j.state
-	switch state {
-	case queued:
-		at := slices.Index(b.queue, j)
-		b.queue = slices.Delete(b.queue, at, at+1)
-		b.stats.Cancelled++
-		b.changed.Signal() // those that are left may now make a batch
-	case running:
-		j.state = abandoned
-		b.stats.Cancelled++
-	}
-	b.mu.Unlock()
-	if state == queued {
-		b.recycle(j)
-	}
-	return state != finished
-}
-
 // Close fails the waiting requests, lets the running ones finish, and closes the executor.
 // If a batch is still running after 30 seconds, Close returns an error and leaves the executor open.
 func (b *Batcher) Close() error {
@@ -256,12 +162,12 @@ func (b *Batcher) stopQueue() bool {
 		return false
 	}
 	b.closed = true
-	for _, j := range b.queue {
-		j.state = finished
-		b.stats.Rejected++
-		j.done <- Result{Err: b.closedError()}
+	close(b.closing)
+	now := time.Now()
+	for j := b.queue.any(); j != nil; j = b.queue.any() {
+		b.queue.remove(j)
+		b.fail(j, b.closedError(), now)
 	}
-	b.queue = nil
 	if b.timer != nil {
 		b.timer.Stop()
 	}

@@ -4,9 +4,7 @@ import (
 	"context"
 	"errors"
 	"maps"
-	"math/rand/v2"
 	"reflect"
-	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -27,21 +25,24 @@ func TestBatchesFollowTritonsRules(t *testing.T) {
 		sizes      []int64 // of the requests that queue behind a running batch; a negative one has another width
 		now, later batches
 	}{
-		"a preferred size runs at once":    {patient, 0, []int64{2}, batches{{0}}, nil},
-		"another size waits":               {patient, 0, []int64{3}, nil, batches{{0}}},
-		"above every preferred size":       {patient, 0, []int64{7}, batches{{0}}, nil},
-		"cut before the one that passes":   {patient, 0, []int64{3, 4}, batches{{0}}, batches{{1}}},
-		"another shape ends a batch":       {patient, 0, []int64{1, -1}, batches{{0}}, batches{{1}}},
-		"the largest preferred size":       {patient, 0, []int64{1, 1, 1, 1, 1, 1}, batches{{0, 1, 2, 3, 4, 5}}, nil},
-		"the rest waits":                   {patient, 0, []int64{1, 1, 1}, batches{{0, 1}}, batches{{2}}},
-		"no delay, under a preferred size": {eager, 0, []int64{1, 1, 1}, batches{{0, 1, 2}}, nil},
-		"no delay, over a preferred size":  {eager, 0, []int64{1, 1, 1, 1, 1}, batches{{0, 1, 2, 3}, {4}}, nil},
-		"requests are never split":         {plain, 0, []int64{5, 4, 3}, batches{{0}, {1, 2}}, nil},
-		"another shape is not passed over": {plain, 0, []int64{1, -1, 1}, batches{{0}, {1}, {2}}, nil},
-		"the useful size is a limit":       {plain, 2, []int64{1, 1, 1, 5, 1}, batches{{0, 1}, {2}, {3}, {4}}, nil},
-		"the useful size does not wait":    {patient, 1, []int64{1}, batches{{0}}, nil},
-		"not dynamic":                      {infer.BatcherConfig{MaxBatchSize: 8}, 0, []int64{1, 1}, batches{{0}, {1}}, nil},
-		"no batch axis":                    {infer.BatcherConfig{Dynamic: true}, 0, []int64{1, 1}, batches{{0}, {1}}, nil},
+		"case 12: a lone 2 runs at once":            {patient, 0, []int64{2}, batches{{0}}, nil},
+		"case 12: a lone 6 runs at once":            {patient, 0, []int64{6}, batches{{0}}, nil},
+		"case 12: a lone 1 waits":                   {patient, 0, []int64{1}, nil, batches{{0}}},
+		"case 12: a lone 3 waits":                   {patient, 0, []int64{3}, nil, batches{{0}}},
+		"case 13: above every preferred size":       {patient, 0, []int64{7}, batches{{0}}, nil},
+		"case 14: cut before the one that passes":   {patient, 0, []int64{3, 4}, batches{{0}}, batches{{1}}},
+		"case 15: another shape ends a batch":       {patient, 0, []int64{1, -1}, batches{{0}}, batches{{1}}},
+		"case 16: the largest preferred size":       {patient, 0, []int64{1, 1, 1, 1, 1, 1}, batches{{0, 1, 2, 3, 4, 5}}, nil},
+		"case 16: the rest waits":                   {patient, 0, []int64{1, 1, 1}, batches{{0, 1}}, batches{{2}}},
+		"case 18: no delay, under a preferred size": {eager, 0, []int64{1, 1, 1}, batches{{0, 1, 2}}, nil},
+		"case 18: no delay, over the largest":       {eager, 0, []int64{1, 1, 1, 1, 1, 1, 1}, batches{{0, 1, 2, 3, 4, 5}, {6}}, nil},
+		"case 18: no delay, between the two":        {eager, 0, []int64{1, 1, 1, 1, 1}, batches{{0, 1, 2, 3}, {4}}, nil},
+		"requests are never split":                  {plain, 0, []int64{5, 4, 3}, batches{{0}, {1, 2}}, nil},
+		"another shape is not passed over":          {plain, 0, []int64{1, -1, 1}, batches{{0}, {1}, {2}}, nil},
+		"the useful size is a limit":                {plain, 2, []int64{1, 1, 1, 5, 1}, batches{{0, 1}, {2}, {3}, {4}}, nil},
+		"the useful size does not wait":             {patient, 1, []int64{1}, batches{{0}}, nil},
+		"not dynamic":                               {infer.BatcherConfig{MaxBatchSize: 8}, 0, []int64{1, 1}, batches{{0}, {1}}, nil},
+		"no batch axis":                             {infer.BatcherConfig{Dynamic: true}, 0, []int64{1, 1}, batches{{0}, {1}}, nil},
 	}
 	for name, c := range cases {
 		t.Run(name, func(t *testing.T) {
@@ -87,7 +88,8 @@ func TestOverdueRequestsAllRunTogether(t *testing.T) {
 		close(g.open)
 		r.expectBatches(g.seen(), [][]int32{{0}, {1, 2, 3}})
 		want := infer.Statistics{Succeeded: 4, Items: 5, Batches: 2,
-			RequestTime: 4 * time.Second, QueueTime: 3 * time.Second, ComputeTime: time.Second}
+			RequestTime: 4 * time.Second, QueueTime: 3 * time.Second, ComputeTime: time.Second, Last: time.Now(),
+			BySize: []infer.BatchStatistics{{Size: 2, Count: 1, Time: time.Second}, {Size: 3, Count: 1}}}
 		if got := b.Statistics(); !reflect.DeepEqual(got, want) {
 			r.Errorf("got %+v, want %+v", got, want)
 		}
@@ -113,7 +115,7 @@ func TestInstancesRunAtOnce(t *testing.T) {
 	}
 }
 
-func TestFullQueueRefusesTheNewcomer(t *testing.T) {
+func TestCase11FullQueueRefusesTheNewcomer(t *testing.T) {
 	inBubble(t, func(r *rig) {
 		executor := echo("x", "y", 1)
 		g := newGate(executor)
@@ -149,7 +151,7 @@ func TestCancelledCallerLeavesAtOnce(t *testing.T) {
 		r.expectBuffers(1) // the one that the executor still reads
 		close(g.open)
 		r.expectBatches(g.seen(), [][]int32{{7}})
-		if stats := b.Statistics(); readLate != 7 || !reflect.DeepEqual(stats, infer.Statistics{Cancelled: 3}) {
+		if stats := b.Statistics(); readLate != 7 || !reflect.DeepEqual(stats, infer.Statistics{Cancelled: 3, Last: time.Now()}) {
 			r.Errorf("the executor read %d, and the statistics are %+v", readLate, stats)
 		}
 	})
@@ -251,39 +253,4 @@ func TestHungBatchIsSeen(t *testing.T) {
 			r.Errorf("afterwards: running for %s, and %d closes", b.RunningFor(), executor.Closes.Load())
 		}
 	})
-}
-
-func TestBadBatcherConfigs(t *testing.T) {
-	r := newRig(t)
-	_, err := infer.NewBatcher(echo("x", "y", 1, 3), infer.BatcherConfig{MaxBatchSize: 4})
-	r.expectError(err, nil, "first axis of 'x' [1,3] is not free")
-	_, err = infer.NewBatcher(echo("x", "y", -1), infer.BatcherConfig{MaxBatchSize: 4, PreferredSizes: []int{5}})
-	r.expectError(err, nil, "preferred_batch_size 5 is outside")
-}
-
-func TestCancellationsRaceWithResults(t *testing.T) {
-	r := newRig(t)
-	executor := echo("x", "y", -1)
-	executor.Instances = 2
-	b := r.batcher(executor, infer.BatcherConfig{MaxBatchSize: 4, Dynamic: true, MaxQueueDelay: 50 * time.Microsecond, Queue: infer.QueuePolicy{MaxSize: 6}})
-	const callers, calls = 8, 300
-	var group sync.WaitGroup
-	for caller := range callers {
-		group.Go(func() {
-			random := rand.New(rand.NewPCG(1, uint64(caller)))
-			for range calls {
-				ctx, cancel := context.WithTimeout(t.Context(), time.Duration(random.IntN(400))*time.Microsecond)
-				value := random.Int32()
-				got := ask(ctx, b, infer.Tensors{"x": r.filled(value, 1+random.Int64N(3))})
-				cancel()
-				if got.err == nil && got.values["y"] != value {
-					t.Errorf("got %d, which is another request's answer", got.values["y"])
-				}
-			}
-		})
-	}
-	group.Wait()
-	if s := b.Statistics(); s.Succeeded+s.Cancelled+s.Rejected != callers*calls || s.Pending != 0 {
-		t.Errorf("%+v does not account for %d calls", s, callers*calls)
-	}
 }

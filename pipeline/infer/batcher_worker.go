@@ -7,54 +7,116 @@ import (
 	"time"
 )
 
+// grantState is what a worker holds from the rate limiter.
+type grantState uint8
+
+const (
+	noGrant    grantState = iota
+	freshGrant            // good for the next batch
+	spentGrant            // left from the last one
+)
+
+// worker is one instance of the model, and the batch that it runs.
+type worker struct {
+	id       int
+	grant    grantState
+	batch    []*job
+	requests []*Request
+	live     bool
+	items    int  // in the batch
+	sliced   bool // the batch is the next items of one large request
+	// workload is that of an API batch that runs while cameras use the model, and otherwise 0.
+	workload float64
+}
+
 // work runs one instance's batches until the batcher is closed.
-func (b *Batcher) work(worker int) {
-	var batch []*job
-	var requests []*Request
-	for {
-		if batch = b.nextBatch(worker, batch[:0]); len(batch) == 0 {
-			return
+func (b *Batcher) work(w *worker) {
+	for b.nextBatch(w) {
+		if w.sliced {
+			b.runSlice(w)
+			continue
 		}
-		requests = requests[:0]
-		for _, j := range batch {
-			requests = append(requests, &j.request)
+		w.requests = w.requests[:0]
+		for _, j := range w.batch {
+			w.requests = append(w.requests, &j.request)
 		}
-		results := b.execute(requests)
-		for i, j := range batch {
-			results[i] = checkResult(results[i], j.answers)
+		for i, result := range b.execute(w.requests) {
+			w.batch[i].result = checkResult(result, w.batch[i].answers)
 		}
-		b.finish(worker, batch, results)
+		b.finish(w)
 	}
 }
 
-// nextBatch waits for a batch and takes it from the queue. It returns none when the batcher is closed.
-func (b *Batcher) nextBatch(worker int, batch []*job) []*job {
+// nextBatch waits for a batch and takes it from the queue. It reports false when the batcher is closed.
+func (b *Batcher) nextBatch(w *worker) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	for ; !b.closed; b.changed.Wait() {
-		if len(b.queue) == 0 {
-			continue
-		}
-		now := time.Now()
+	for !b.closed {
+		var now time.Time
 		var wait time.Duration
-		if batch, wait = b.policy.choose(b.queue, batch, now); len(batch) == 0 {
-			b.wakeAfter(wait)
-			continue
+		if w.batch = w.batch[:0]; !b.queue.empty() {
+			now = time.Now()
+			w.batch, wait = b.choose(w.batch, now)
 		}
-		for _, j := range batch {
-			j.state = running
+		switch {
+		case len(w.batch) == 0:
+			b.returnGrant(w)
+			if wait > 0 {
+				b.wakeAfter(wait)
+			}
+			b.changed.Wait()
+		case b.rate != nil && w.grant != freshGrant:
+			b.awaitGrant(w)
+		default:
+			b.take(w, now)
+			return true
 		}
-		b.queue = slices.DeleteFunc(b.queue, func(j *job) bool { return j.state == running })
-		if len(b.queue) > 0 {
-			b.changed.Signal()
-		}
-		b.started[worker] = now
-		return batch
 	}
+	b.returnGrant(w)
 	if b.workers--; b.workers == 0 {
+		b.rate.leave()
 		close(b.stopped)
 	}
-	return nil
+	return false
+}
+
+// awaitGrant drops the lock while it waits. The batch stays queued, where it can still grow, time out or be cancelled.
+func (b *Batcher) awaitGrant(w *worker) {
+	b.mu.Unlock()
+	defer b.mu.Lock()
+	holding := w.grant == spentGrant
+	if w.grant = noGrant; b.rate.acquire(b.closing, holding) {
+		w.grant = freshGrant
+	}
+}
+
+func (b *Batcher) returnGrant(w *worker) {
+	if w.grant != noGrant {
+		b.rate.release()
+		w.grant = noGrant
+	}
+}
+
+// take moves the chosen batch from the queue to the worker.
+func (b *Batcher) take(w *worker, now time.Time) {
+	head := w.batch[0]
+	w.live, w.items, w.sliced, w.workload = head.request.Live, 0, false, 0
+	for _, j := range w.batch {
+		b.queue.remove(j)
+		j.state = running
+		w.items += j.size
+	}
+	if !w.live {
+		b.planSlice(w, now)
+	}
+	if w.grant == freshGrant {
+		w.grant = spentGrant
+	}
+	b.share.begin(w.live, now)
+	b.started[w.id] = now
+	if !b.queue.empty() {
+		b.changed.Signal()
+	}
 }
 
 func (b *Batcher) wakeAfter(wait time.Duration) {
@@ -120,37 +182,4 @@ func checkResult(result Result, model *signature) Result {
 		result.Outputs = nil
 	}
 	return result
-}
-
-// finish counts a batch and hands each result to its caller, or drops it if the caller has left.
-func (b *Batcher) finish(worker int, batch []*job, results []Result) {
-	now := time.Now()
-	b.mu.Lock()
-	started, succeeded := b.started[worker], b.stats.Succeeded
-	b.started[worker] = time.Time{}
-	for i, j := range batch {
-		if j.state == abandoned {
-			continue
-		}
-		j.state = finished
-		if err := results[i].Err; err != nil {
-			b.stats.countFailure(err)
-		} else {
-			b.stats.countSuccess(j.size, started.Sub(j.arrived), now.Sub(started))
-		}
-	}
-	if b.stats.Succeeded > succeeded {
-		b.stats.Batches++
-	}
-	b.mu.Unlock()
-
-	// Neither state can change again before the job is recycled, so the lock is no longer needed.
-	for i, j := range batch {
-		if j.state == abandoned {
-			results[i].Outputs.Release()
-			b.recycle(j)
-		} else {
-			j.done <- results[i]
-		}
-	}
 }

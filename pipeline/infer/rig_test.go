@@ -32,7 +32,11 @@ func newRig(t testing.TB) *rig {
 
 // inBubble runs a test on a fake clock, where synctest.Wait returns once every goroutine is blocked.
 func inBubble(t *testing.T, test func(*rig)) {
-	synctest.Test(t, func(t *testing.T) { test(newRig(t)) })
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t)
+		t.Cleanup(synctest.Wait) // callers that Close has answered release their inputs
+		test(r)
+	})
 }
 
 func (r *rig) expectBuffers(want int) {

@@ -25,6 +25,9 @@ func (s *signature) checkInputs(inputs Tensors) (int, error) {
 	size := 0
 	for _, info := range s.inputs {
 		t := inputs[info.Name]
+		if t == nil && info.Optional {
+			continue
+		}
 		if err := s.checkInput(info, t); err != nil {
 			return 0, err
 		}
