@@ -16,6 +16,8 @@ type EnsembleConfig struct {
 	Inputs, Outputs []TensorInfo
 	// Steps may be in any order.
 	Steps []Step
+	// MaxInFlight, unless it is 0, is how many requests may be inside each step at once. Live ones are not counted.
+	MaxInFlight int
 }
 
 // Step is one call of a model in an ensemble.
@@ -29,6 +31,7 @@ type Step struct {
 
 // Ensemble passes tensors between models, each of which queues and batches for itself. It borrows those models.
 //
+// Each step gets the request's ID, Priority, Timeout, Sequence, Live and Parameters.
 // A request may give the outputs of a step in place of what leads to them. Steps that it does not need are skipped.
 type Ensemble struct {
 	signature   signature
@@ -75,7 +78,7 @@ func (e *Ensemble) MaxBatchSize() int { return e.signature.maxBatchSize }
 func (e *Ensemble) Statistics() Statistics {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	return e.stats
+	return e.stats.snapshot()
 }
 
 // RunningFor is the longest RunningFor of the steps.
@@ -94,15 +97,20 @@ func (e *Ensemble) Infer(ctx context.Context, request *Request) (Tensors, error)
 	elapsed := time.Since(started)
 	e.mu.Lock()
 	defer e.mu.Unlock()
+	if size > 0 {
+		e.stats.Last = started.Add(elapsed)
+	}
 	if err != nil {
 		e.stats.countFailure(err)
+		e.stats.FailTime += elapsed
 		return nil, err
 	}
 	e.stats.countSuccess(size, 0, elapsed)
-	e.stats.Batches++
+	e.stats.countBatch(size, elapsed)
 	return outputs, nil
 }
 
+// infer also returns the batch size, or 0 if the request was refused before any step.
 func (e *Ensemble) infer(ctx context.Context, request *Request) (Tensors, int, error) {
 	key, size, err := e.check(request)
 	if err != nil {
@@ -119,7 +127,7 @@ func (e *Ensemble) infer(ctx context.Context, request *Request) (Tensors, int, e
 	outputs, err := r.execute(ctx, p, request)
 	e.runs.Put(r)
 	if err != nil {
-		return nil, 0, fmt.Errorf("in ensemble '%s', %w", e.signature.name, err)
+		return nil, size, fmt.Errorf("in ensemble '%s', %w", e.signature.name, err)
 	}
 	return outputs, size, nil
 }
@@ -132,6 +140,9 @@ func (e *Ensemble) check(request *Request) (key planKey, size int, err error) {
 			return key, 0, e.signature.unexpectedInput(name)
 		}
 		v := &e.graph.values[id]
+		if t == nil && v.info.Optional {
+			continue
+		}
 		if err := e.signature.checkInput(v.info, t); err != nil {
 			return key, 0, err
 		}

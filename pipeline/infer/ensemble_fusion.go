@@ -3,6 +3,7 @@ package infer
 import (
 	"context"
 	"slices"
+	"time"
 )
 
 // fusedSteps is three steps that run as one request in the queue of the middle one.
@@ -39,9 +40,9 @@ func findFusions(g *graph) []*fusedSteps {
 
 func offerFusion(before, middle, after *node) *fusedSteps {
 	f := &fusedSteps{before: before, middle: middle, after: after}
-	f.first, _ = before.model.(*Batcher)
-	f.queue, _ = middle.model.(*Batcher)
-	f.last, _ = after.model.(*Batcher)
+	f.first, _ = uncached(before.model).(*Batcher)
+	f.queue, _ = uncached(middle.model).(*Batcher)
+	f.last, _ = uncached(after.model).(*Batcher)
 	// A fused request is one batch item, so the first step must not accept several.
 	if f.first == nil || f.queue == nil || f.last == nil || f.first.MaxBatchSize() > 1 {
 		return nil
@@ -73,7 +74,8 @@ func (f *fusedSteps) fits(g *graph, calls []call, outputs []port) bool {
 // replace drops the calls of the first two steps, and turns that of the third into a call of the fusion.
 func (f *fusedSteps) replace(calls []call) []call {
 	last := &calls[slices.IndexFunc(calls, func(c call) bool { return c.step == f.after })]
-	last.step, last.model, last.inputs = nil, f, f.before.inputs
+	first := calls[slices.IndexFunc(calls, func(c call) bool { return c.step == f.before })]
+	last.step, last.model, last.inputs = nil, f.middle.limit(f), first.inputs
 	return slices.DeleteFunc(calls, func(c call) bool { return c.step == f.before || c.step == f.middle })
 }
 
@@ -87,7 +89,23 @@ func (f *fusedSteps) Infer(ctx context.Context, request *Request) (Tensors, erro
 		f.queue.recycle(j)
 		return nil, f.queue.refuse(err)
 	}
-	return f.queue.submit(ctx, j)
+	outputs, err := f.queue.submit(ctx, j)
+	// perf_analyzer gives up on an ensemble with a step whose count stands still. Cameras are spared the two locks.
+	if err == nil && !request.Live {
+		f.first.countFused()
+		f.last.countFused()
+	}
+	return outputs, err
+}
+
+// countFused counts a request whose work was done, and timed, in another model's batch.
+func (b *Batcher) countFused() {
+	now := time.Now()
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.stats.countSuccess(1, 0, 0)
+	b.stats.countBatch(1, 0)
+	b.stats.Last = now
 }
 
 // prepare shows the Fusion the job's own copy of the request, which outlives a cancelled caller.

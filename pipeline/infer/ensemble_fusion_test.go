@@ -153,7 +153,7 @@ func BenchmarkCameraRequest(b *testing.B) {
 			d := r.detector()
 			d.network.decline = name == "unfused"
 			e := r.ensemble("file", "out", d.steps...)
-			request := &infer.Request{Inputs: infer.Tensors{"pixels": r.filled(1, 1)}, Parameters: map[string]any{"confidence": 0.25}}
+			request := &infer.Request{Inputs: infer.Tensors{"pixels": r.filled(1, 1)}, Parameters: map[string]any{"confidence": 0.25}, Live: true}
 			defer request.Inputs.Release()
 			b.ReportAllocs()
 			b.SetParallelism(16)

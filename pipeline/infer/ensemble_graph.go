@@ -35,6 +35,7 @@ type node struct {
 	name            string
 	model           Scheduler
 	inputs, outputs []port
+	inside          chan struct{} // a token for each request in the step, or nil for no limit
 }
 
 // port joins a value to a model's, or the caller's, name for it.
@@ -42,6 +43,8 @@ type port struct {
 	name  string
 	value int
 	axis  axisChange // made when the value is read
+	// optional means that the model can do without the value, and that a request may leave it out.
+	optional bool
 }
 
 // axisChange bridges a model that has a batch axis and one that has none.
@@ -67,6 +70,10 @@ func newGraph(config EnsembleConfig) (*graph, error) {
 	nodes := make([]*node, len(config.Steps))
 	for i, step := range config.Steps {
 		nodes[i] = &node{name: step.Name, model: step.Model}
+		// A sequence that waited for a slot would hold a token, and shut out the one whose end it waits for.
+		if config.MaxInFlight > 0 && !keepsSequences(step.Model) {
+			nodes[i].inside = make(chan struct{}, config.MaxInFlight)
+		}
 		if size := step.Model.MaxBatchSize(); size > 0 && size < config.MaxBatchSize {
 			return nil, fmt.Errorf("step '%s' has max_batch_size %d, below the ensemble's %d", step.Name, size, config.MaxBatchSize)
 		}
@@ -133,6 +140,9 @@ func (g *graph) connectInputs(n *node, names map[string]string) error {
 	}
 	for _, info := range inputs {
 		name, mapped := names[info.Name]
+		if !mapped && info.Optional {
+			continue
+		}
 		if !mapped {
 			return fmt.Errorf("input_map has no key for the model's input '%s'", info.Name)
 		}
@@ -152,7 +162,7 @@ func (g *graph) connect(name string, want TensorInfo, batched bool) (port, error
 		return port{}, fmt.Errorf("tensor '%s' is neither an input of the ensemble nor an output of a step", name)
 	}
 	have := g.values[id]
-	p := port{name: want.Name, value: id}
+	p := port{name: want.Name, value: id, optional: want.Optional && have.info.Optional}
 	switch {
 	case have.info.Type != want.Type:
 	case shapesAgree(have.info.Shape, want.Shape):

@@ -89,7 +89,8 @@ func (e *Ensemble) neededCalls(given valueSet, outputs []port) ([]call, error) {
 	need(outputs)
 	var calls []call
 	for _, n := range slices.Backward(e.graph.nodes) {
-		c := call{step: n, model: n.model, inputs: n.inputs}
+		c := call{step: n, model: n.limit(n.model)}
+		c.inputs = slices.DeleteFunc(slices.Clone(n.inputs), func(p port) bool { return p.optional && !given.has(p.value) })
 		for _, output := range n.outputs {
 			if needed.has(output.value) {
 				c.outputs, c.outputNames = append(c.outputs, output), append(c.outputNames, output.name)
@@ -103,11 +104,15 @@ func (e *Ensemble) neededCalls(given valueSet, outputs []port) ([]call, error) {
 			return nil, Errorf(ErrInvalid, "ensemble '%s' was given '%s' without '%s'; give both of these outputs of step '%s', or neither",
 				e.signature.name, e.graph.values[n.outputs[at].value].info.Name, e.graph.values[c.outputs[0].value].info.Name, n.name)
 		}
-		need(n.inputs)
+		need(c.inputs)
 		calls = append(calls, c)
 	}
+	// Only a request that starts part of the way in may leave out a required input that no step needs.
+	fromStart := !slices.ContainsFunc(e.graph.nodes, func(n *node) bool {
+		return slices.ContainsFunc(n.outputs, func(p port) bool { return given.has(p.value) })
+	})
 	for id, v := range e.graph.values {
-		if v.producer == nil && needed.has(id) {
+		if v.producer == nil && !given.has(id) && (needed.has(id) || fromStart && !v.info.Optional) {
 			return nil, e.signature.missingInput(v.info.Name)
 		}
 	}

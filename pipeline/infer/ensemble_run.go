@@ -35,9 +35,9 @@ func (r *run) execute(ctx context.Context, p *plan, request *Request) (Tensors, 
 	}
 	var err error
 	if p.chain {
-		err = r.callInTurn(ctx, p.calls, request.Parameters)
+		err = r.callInTurn(ctx, p.calls, request)
 	} else {
-		err = r.callAtOnce(ctx, p.calls, request.Parameters)
+		err = r.callAtOnce(ctx, p.calls, request)
 	}
 	if err != nil {
 		return nil, err
@@ -58,8 +58,16 @@ func (r *run) execute(ctx context.Context, p *plan, request *Request) (Tensors, 
 	return outputs, nil
 }
 
-func (r *run) callInTurn(ctx context.Context, calls []call, parameters map[string]any) error {
-	r.request.Parameters = parameters
+// stepRequest has all that an ensemble's request hands on to its steps.
+func stepRequest(outer *Request, inputs Tensors) Request {
+	return Request{
+		Inputs: inputs, Parameters: outer.Parameters,
+		ID: outer.ID, Priority: outer.Priority, Timeout: outer.Timeout, Sequence: outer.Sequence, Live: outer.Live,
+	}
+}
+
+func (r *run) callInTurn(ctx context.Context, calls []call, outer *Request) error {
+	r.request = stepRequest(outer, r.request.Inputs)
 	for i := range calls {
 		c := &calls[i]
 		if err := r.lend(c, &r.request); err != nil {
@@ -75,8 +83,9 @@ func (r *run) callInTurn(ctx context.Context, calls []call, parameters map[strin
 	return nil
 }
 
-// callAtOnce starts each call as soon as its inputs exist. The first failure cancels the others.
-func (r *run) callAtOnce(ctx context.Context, calls []call, parameters map[string]any) error {
+// callAtOnce starts each call as soon as its inputs exist. The first failure cancels the others,
+// unless that would end the request's sequence in them.
+func (r *run) callAtOnce(ctx context.Context, calls []call, outer *Request) error {
 	type outcome struct {
 		call    *call
 		request *Request
@@ -93,7 +102,7 @@ func (r *run) callAtOnce(ctx context.Context, calls []call, parameters map[strin
 			if started[i] || slices.ContainsFunc(c.inputs, func(p port) bool { return r.slots[p.value].tensor == nil }) {
 				continue
 			}
-			request := &Request{Inputs: Tensors{}, Parameters: parameters}
+			request := new(stepRequest(outer, Tensors{}))
 			if failure = r.lend(c, request); failure == nil {
 				started[i] = true
 				active++
@@ -106,7 +115,7 @@ func (r *run) callAtOnce(ctx context.Context, calls []call, parameters map[strin
 		if active == 0 {
 			return failure
 		}
-		if failure != nil {
+		if failure != nil && outer.Sequence.id().none() {
 			cancel()
 		}
 		done := <-outcomes
@@ -183,7 +192,7 @@ func (r *run) reset() {
 	for id := range r.slots {
 		r.slots[id].release()
 	}
-	r.request.Parameters = nil
+	r.request = Request{Inputs: r.request.Inputs}
 }
 
 func (s *slot) release() {
