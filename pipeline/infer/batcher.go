@@ -91,7 +91,7 @@ func (b *Batcher) Description() Description { return b.description }
 // MaxBatchSize implements Scheduler.
 func (b *Batcher) MaxBatchSize() int { return b.signature.maxBatchSize }
 
-// Statistics implements Scheduler. A fused request counts here, and not in the steps on either side.
+// Statistics implements Scheduler. A fused request is timed here. Unless it is Live, the steps on either side count it too.
 func (b *Batcher) Statistics() Statistics {
 	b.mu.Lock()
 	defer b.mu.Unlock()

@@ -2,6 +2,7 @@ package infer_test
 
 import (
 	"context"
+	"errors"
 	"math"
 	"sync"
 	"testing"
@@ -116,4 +117,23 @@ func TestImpossibleClaimsAreRefusedAndForgotten(t *testing.T) {
 		t.Fatal(err)
 	}
 	r.batcher(echo("x", "y", -1), infer.BatcherConfig{Rate: global})
+}
+
+func TestSequenceModelWaitsForResourcesToo(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		limiter := infer.NewRateLimiter(nil)
+		b, holder := r.busy(infer.BatcherConfig{Rate: claim(limiter, 1, 0)})
+		s, err := infer.NewSequencer(echo("x", "y", 1), infer.SequenceConfig{Rate: claim(limiter, 1, 0)})
+		if err != nil {
+			r.Fatal(err)
+		}
+		done := r.post(r.Context(), s, 7, infer.Request{Sequence: infer.Sequence{Number: 1, Start: true, End: true}})
+		if len(done) > 0 {
+			r.Error("it ran while another model held the resource")
+		}
+		close(holder.open)
+		if err := errors.Join((<-done).err, (<-r.post(r.Context(), b, 0, infer.Request{})).err, s.Close()); err != nil {
+			r.Error(err)
+		}
+	})
 }
