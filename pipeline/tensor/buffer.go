@@ -9,6 +9,7 @@ type Buffer struct {
 	refs   atomic.Int32
 	pool   *Pool     // nil for wrapped Go memory
 	device *onDevice // nil for host memory
+	free   func()    // set for memory that the pool has adopted
 }
 
 // Wrap makes a Buffer of Go memory without copying it. The caller must not change data afterwards.
@@ -34,6 +35,9 @@ func (b *Buffer) Release() {
 	switch refs := b.refs.Add(-1); {
 	case refs < 0:
 		panic("tensor: buffer released twice")
+	case refs == 0 && b.free != nil:
+		b.free()
+		b.pool.count(-1)
 	case refs == 0 && b.pool != nil:
 		b.pool.put(b.block)
 	case refs == 0 && b.device != nil:

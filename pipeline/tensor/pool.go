@@ -50,15 +50,27 @@ func (p *Pool) Get(size int) (*Buffer, error) {
 	if block == nil {
 		var err error
 		if block, err = p.allocator.Allocate(blockSize(size)); err != nil {
-			p.mu.Lock()
-			p.outstanding--
-			p.mu.Unlock()
+			p.count(-1)
 			return nil, fmt.Errorf("allocate %d bytes: %w", size, err)
 		}
 	}
 	b := &Buffer{block: block, size: size, pool: p}
 	b.refs.Store(1)
 	return b, nil
+}
+
+// Adopt makes a buffer of a library's own memory, without copying it. The last Release calls free.
+func (p *Pool) Adopt(data []byte, free func()) *Buffer {
+	p.count(1)
+	b := Wrap(data)
+	b.pool, b.free = p, free
+	return b
+}
+
+func (p *Pool) count(buffers int) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.outstanding += buffers
 }
 
 // Outstanding counts the buffers that have been handed out and not released.

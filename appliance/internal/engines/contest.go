@@ -26,17 +26,19 @@ type contest struct {
 
 // entrant is an engine, and what is known of it with this model.
 type entrant struct {
-	engine
-	key      string
+	name string
+	infer.Backend
+	tuning   func() bool
+	key      string // empty to keep no verdict
 	verdict  verdict
 	executor infer.Executor // nil until loaded
 }
 
 // run returns nil if every engine was passed over.
-func (c *contest) run(ctx context.Context) (winner infer.Executor, err error) {
-	entrants := c.enter()
+func (c *contest) run(ctx context.Context, entrants ...*entrant) (winner infer.Executor, err error) {
 	defer func() {
 		c.trial.close()
+		c.trial, c.reference = nil, nil
 		for _, e := range entrants {
 			if e.executor != winner {
 				c.unload(e)
@@ -80,7 +82,7 @@ func (c *contest) enter() (entrants []*entrant) {
 	model := fingerprint(c.spec)
 	for _, e := range c.gpus {
 		key := verdictKey(model, e)
-		entrants = append(entrants, &entrant{engine: e, key: key, verdict: c.verdicts.get(key)})
+		entrants = append(entrants, &entrant{name: e.name, Backend: e, tuning: e.tuning, key: key, verdict: c.verdicts.get(key)})
 	}
 	return entrants
 }
@@ -157,8 +159,11 @@ func (c *contest) race(ctx context.Context, field []*entrant) (finishers []*entr
 
 // drop passes over an engine that has failed. It returns the failure if no other engine may take its place.
 func (c *contest) drop(ctx context.Context, e *entrant, failure error) error {
-	if c.asked != Auto || ctx.Err() != nil || errors.Is(failure, infer.ErrDeviceLost) {
+	if ctx.Err() != nil || errors.Is(failure, infer.ErrDeviceLost) {
 		return fmt.Errorf("engine %s: %w", e.name, failure)
+	}
+	if c.asked != Auto {
+		return fmt.Errorf("engine %s: %w; to run this model elsewhere, choose the engine auto or give its instance_group KIND_CPU", e.name, failure)
 	}
 	c.unload(e) // the next may need its memory
 	c.passOver(ctx, slog.LevelWarn, e, failure.Error())

@@ -64,6 +64,8 @@ func (e engine) tuning() bool {
 type openers struct {
 	tensorRT, cuda func() (gpu, error)
 	cpu            func(*tensor.Pool) (infer.Backend, error)
+	// providers lists ONNX Runtime's GPU providers for a model, and says whether they are installed.
+	providers func(infer.Spec, *tensor.Pool) (list []*entrant, installed bool)
 }
 
 // Set is the backends of one process, and the pool that they share.
@@ -75,6 +77,8 @@ type Set struct {
 	// cpu is opened for the self-test even if another engine is named. noCPU says why it is nil.
 	cpu   infer.Backend
 	noCPU error
+	// providers are tried by auto for a model that no GPU engine takes.
+	providers func(infer.Spec, *tensor.Pool) (list []*entrant, installed bool)
 
 	pool     *tensor.Pool
 	decoders *decode.GPU // nil without a GPU
@@ -99,6 +103,12 @@ func Open(ctx context.Context, config Config, log *slog.Logger) (*Set, error) {
 			return backend, err
 		},
 		cpu: func(pool *tensor.Pool) (infer.Backend, error) { return onnx.New(pool, log) },
+		providers: func(spec infer.Spec, pool *tensor.Pool) (list []*entrant, installed bool) {
+			for _, provider := range onnx.Providers(spec, pool, log) {
+				list = append(list, &entrant{name: provider.Name, Backend: provider})
+			}
+			return list, onnx.ProvidersInstalled()
+		},
 	})
 	if err == nil && len(s.gpus) > 0 {
 		if s.decoders, err = decode.OpenGPU(decoding); err != nil {
@@ -109,7 +119,7 @@ func Open(ctx context.Context, config Config, log *slog.Logger) (*Set, error) {
 }
 
 func open(config Config, log *slog.Logger, start openers) (*Set, error) {
-	s := &Set{asked: config.Engine, verdicts: verdicts{config.CacheDir, log}, log: log}
+	s := &Set{asked: config.Engine, verdicts: verdicts{config.CacheDir, log}, providers: start.providers, log: log}
 	if s.asked == "" {
 		s.asked = Auto
 	}

@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
+	"gantry/pipeline/backend/onnx"
 	"gantry/pipeline/infer"
 )
 
@@ -14,15 +16,16 @@ func (s *Set) loadNetwork(ctx context.Context, spec infer.Spec) (infer.Executor,
 	var executor infer.Executor
 	var err error
 	passedOver := slices.Clone(s.absent)
+	spec.File = onnx.File(spec)
 	switch {
 	case spec.OnCPU:
 		passedOver = nil
 		for _, e := range s.gpus {
 			passedOver = append(passedOver, PassedOver{e.name, "instance_group asks for KIND_CPU"})
 		}
-	case len(s.gpus) > 0:
+	default:
 		c := &contest{Set: s, spec: spec, log: s.log.With("model", spec.Name)}
-		if executor, err = c.run(ctx); err != nil {
+		if executor, err = c.findGPU(ctx); err != nil {
 			return nil, err
 		}
 		passedOver = append(passedOver, c.passedOver...)
@@ -34,6 +37,56 @@ func (s *Set) loadNetwork(ctx context.Context, spec infer.Spec) (infer.Executor,
 	}
 	s.loaded.record(spec.Name, executor, passedOver)
 	return executor, nil
+}
+
+// findGPU tries Gantry's own engines, and then ONNX Runtime's providers. It returns nil if all are passed over.
+func (c *contest) findGPU(ctx context.Context) (infer.Executor, error) {
+	if len(c.gpus) > 0 {
+		executor, err := c.run(ctx, c.enter()...)
+		if executor != nil {
+			c.warnOfRuntimeSettings(executor.Describe().Engine)
+		}
+		if executor != nil || err != nil {
+			return executor, err
+		}
+	}
+	if c.asked != Auto || c.providers == nil {
+		return nil, nil
+	}
+	providers, installed := c.providers(c.spec, c.pool)
+	if !installed && len(c.gpus) == 0 { // a machine with no GPU has said so once already
+		return nil, nil
+	}
+	for _, provider := range providers {
+		if executor, err := c.run(ctx, provider); executor != nil || err != nil {
+			return executor, err
+		}
+	}
+	return nil, nil
+}
+
+// warnOfRuntimeSettings names the settings that are ONNX Runtime's, for a model that another engine has taken.
+func (c *contest) warnOfRuntimeSettings(engine string) {
+	var settings []string
+	for _, accelerator := range c.spec.Accelerators {
+		settings = append(settings, "execution accelerator "+accelerator.Name)
+	}
+	if c.spec.GraphLevel != 0 {
+		settings = append(settings, "optimization.graph.level")
+	}
+	for _, name := range slices.Sorted(maps.Keys(c.spec.Parameters)) {
+		if onnx.ReadsParameter(name) {
+			settings = append(settings, "parameter "+name)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(c.spec.BackendSettings)) {
+		if name != "default-max-batch-size" {
+			settings = append(settings, "--backend-config "+name)
+		}
+	}
+	for _, setting := range settings {
+		c.log.Warn("setting has no effect", "engine", engine, "setting", setting)
+	}
 }
 
 func (s *Set) loadOnCPU(ctx context.Context, spec infer.Spec, passedOver []PassedOver) (executor infer.Executor, err error) {

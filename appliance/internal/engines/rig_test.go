@@ -140,7 +140,7 @@ func (e *fakeExecutor) compute(request *infer.Request) infer.Tensors {
 	if !fused {
 		outputs := must(call(e.Executor, request))
 		if output := outputs["output0"]; e.gpu.bend != nil {
-			e.gpu.bend(tensor.Values[float32](output), int(output.Shape[2]))
+			e.gpu.bend(tensor.Values[float32](output), int(output.Shape[len(output.Shape)-1]))
 		}
 		return outputs
 	}
@@ -172,6 +172,8 @@ type machine struct {
 	config         Config
 	tensorRT, cuda *fakeGPU
 	noRuntime      error
+	// providers stand for ONNX Runtime's, and are named by their cards.
+	providers []*fakeGPU
 }
 
 // outcome is what came of loading one model.
@@ -198,6 +200,12 @@ func (m machine) load(t *testing.T, backend string, spec infer.Spec) (o outcome)
 	set, err := open(m.config, slog.New(slog.NewTextHandler(&log, nil)), openers{
 		tensorRT: opener(m.tensorRT, TensorRT), cuda: opener(m.cuda, CUDA),
 		cpu: func(pool *tensor.Pool) (infer.Backend, error) { return must(onnx.New(pool, nil)), m.noRuntime },
+		providers: func(infer.Spec, *tensor.Pool) (list []*entrant, installed bool) {
+			for _, g := range m.providers {
+				g.pool, list = pool, append(list, &entrant{name: g.card, Backend: g})
+			}
+			return list, len(list) > 0
+		},
 	})
 	if err != nil {
 		return outcome{err: err}

@@ -7,6 +7,8 @@ import (
 	"math"
 	"slices"
 
+	"github.com/x448/float16"
+
 	"gantry/pipeline/infer"
 	"gantry/pipeline/tensor"
 )
@@ -31,8 +33,9 @@ type reference struct {
 }
 
 type answer struct {
-	shape  []int64
-	values []float32
+	dataType tensor.DataType
+	shape    []int64
+	values   []float32 // nil unless they are floats
 }
 
 func newReference(t *trial, cpu infer.Executor) (*reference, error) {
@@ -43,12 +46,34 @@ func newReference(t *trial, cpu infer.Executor) (*reference, error) {
 	defer outputs.Release()
 	r := &reference{t, map[string]answer{}}
 	for name, output := range outputs {
-		if output.Type != tensor.FP32 || slices.ContainsFunc(tensor.Values[float32](output), notFinite) {
-			return nil, fmt.Errorf("output %s is not all FP32 numbers on the CPU", name)
+		values := floats(output)
+		if slices.ContainsFunc(values, notFinite) {
+			return nil, fmt.Errorf("output %s is not all numbers on the CPU", name)
 		}
-		r.outputs[name] = answer{output.Shape, slices.Clone(tensor.Values[float32](output))}
+		r.outputs[name] = answer{output.Type, output.Shape, values}
 	}
 	return r, nil
+}
+
+// floats is a copy of a tensor's values, or nil for integers and text: a label may rightly differ in a near tie.
+func floats(t *tensor.Tensor) (values []float32) {
+	switch t.Type {
+	case tensor.FP32:
+		values = slices.Clone(tensor.Values[float32](t))
+	case tensor.FP64:
+		for _, value := range tensor.Values[float64](t) {
+			values = append(values, float32(value))
+		}
+	case tensor.FP16:
+		for _, bits := range tensor.Values[uint16](t) {
+			values = append(values, float16.Frombits(bits).Float32())
+		}
+	case tensor.BF16:
+		for _, bits := range tensor.Values[uint16](t) {
+			values = append(values, math.Float32frombits(uint32(bits)<<16))
+		}
+	}
+	return values
 }
 
 func notFinite(v float32) bool { return math.IsNaN(float64(v)) || math.IsInf(float64(v), 0) }
@@ -72,10 +97,10 @@ func (r *reference) check(ctx context.Context, executor infer.Executor) error {
 }
 
 func (want answer) compare(output *tensor.Tensor, predictions bool) error {
-	if output == nil || output.Type != tensor.FP32 || !slices.Equal(output.Shape, want.shape) {
-		return fmt.Errorf("is not FP32 %v, as it is on the CPU", want.shape)
+	if output == nil || output.Type != want.dataType || !slices.Equal(output.Shape, want.shape) {
+		return fmt.Errorf("is not %s %v, as it is on the CPU", want.dataType, want.shape)
 	}
-	got := tensor.Values[float32](output)
+	got := floats(output)
 	if i := slices.IndexFunc(got, notFinite); i >= 0 {
 		return fmt.Errorf("holds %v, so the network overflows on this engine", got[i])
 	}

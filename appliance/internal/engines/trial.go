@@ -3,7 +3,6 @@ package engines
 import (
 	"bytes"
 	"context"
-	"fmt"
 	"image"
 	"image/jpeg"
 	"image/png"
@@ -25,18 +24,22 @@ const (
 type trial struct {
 	width, height int
 	inputName     string
-	// images is the network's own input.
-	images *tensor.Tensor
+	// inputs are the network's own. For one that takes no picture they are made up, and nothing else is set.
+	inputs infer.Tensors
 
 	// The rest is only for a network with a detector's signature.
 	letterbox, nms infer.Executor
-	// Both are inputs of the letterbox step: exact comes out as images, and camera is a JPEG that needs scaling.
+	// Both are inputs of the letterbox step: exact comes out as that input, and camera is a JPEG that needs scaling.
 	exact, camera infer.Tensors
 }
 
 func newTrial(ctx context.Context, pool *tensor.Pool, model infer.Description) (*trial, error) {
 	if len(model.Inputs) != 1 || model.Inputs[0].Type != tensor.FP32 || len(model.Inputs[0].Shape) != 4 {
-		return nil, fmt.Errorf("the inputs %v are not one picture", model.Inputs)
+		inputs, err := madeUpInputs(pool, model.Inputs)
+		if err != nil {
+			return nil, err
+		}
+		return &trial{inputs: inputs}, nil
 	}
 	shape := []int64{1, 3, usualHeight, usualWidth}
 	for axis, size := range model.Inputs[0].Shape {
@@ -45,12 +48,13 @@ func newTrial(ctx context.Context, pool *tensor.Pool, model infer.Description) (
 		}
 	}
 	t := &trial{height: int(shape[2]), width: int(shape[3]), inputName: model.Inputs[0].Name}
-	var err error
-	if t.images, err = tensor.New(pool, tensor.FP32, shape...); err != nil {
+	images, err := tensor.New(pool, tensor.FP32, shape...)
+	if err != nil {
 		return nil, err
 	}
+	t.inputs = infer.Tensors{t.inputName: images}
 	picture, area := scene(t.width, t.height), t.width*t.height
-	for i, values := 0, tensor.Values[float32](t.images); i < len(values); i++ {
+	for i, values := 0, tensor.Values[float32](images); i < len(values); i++ {
 		values[i] = float32(picture.Pix[4*(i%area)+i/area%3]) / 255
 	}
 	if outputs := model.Outputs; shape[0] == 1 && shape[1] == 3 && len(outputs) == 1 && isPredictions(outputs[0].Type, outputs[0].Shape) {
@@ -110,7 +114,7 @@ func call(executor infer.Executor, request *infer.Request) (infer.Tensors, error
 
 // direct is a call of the network itself.
 func (t *trial) direct() *infer.Request {
-	return &infer.Request{Inputs: infer.Tensors{t.inputName: t.images}}
+	return &infer.Request{Inputs: t.inputs}
 }
 
 // fuse returns nil if the engine leaves letterbox and NMS to the CPU.
@@ -124,7 +128,7 @@ func (t *trial) fuse(executor infer.Executor) infer.Fusion {
 // close takes a nil trial too.
 func (t *trial) close() {
 	if t != nil {
-		t.images.Release()
+		t.inputs.Release()
 		t.exact.Release()
 		t.camera.Release()
 	}

@@ -1,7 +1,9 @@
 package onnx
 
 import (
+	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"gantry/pipeline/infer"
@@ -10,63 +12,83 @@ import (
 	"gantry/pipeline/tensor"
 )
 
-const (
-	// One picture already keeps every core busy, so a large batch of them would only delay its first members.
-	usefulPictures = 2
-	usefulItems    = 8
-	// On many cores, a second run fills the gaps that the first leaves in its serial parts.
-	threadsPerInstance = 8
-)
-
+// executor takes any number of calls at once.
 type executor struct {
 	*rows.Runner
-	session     *ort.Session
+	sessions []*ort.Session
+	// idle is nil for a single session, which all calls share.
+	idle        chan *ort.Session
 	description infer.Description
 }
 
-func newExecutor(session *ort.Session, pool *tensor.Pool, batched bool, threads int) *executor {
-	session.Pool = pool
-	e := &executor{session: session}
-	e.description = infer.Description{
-		Instances: 1 + threads/threadsPerInstance, UsefulBatchSize: usefulItems, Engine: "cpu", Precision: "fp32",
-	}
-	for _, input := range session.Inputs {
-		e.description.Inputs = append(e.description.Inputs, infer.TensorInfo{Name: input.Name, Type: input.Type, Shape: input.Shape})
-		if len(input.Shape) >= 4 {
-			e.description.UsefulBatchSize = usefulPictures
+// newExecutor completes the description. In it a nil shape is one of unknown rank.
+func newExecutor(sessions []*ort.Session, description infer.Description, batched bool) *executor {
+	e := &executor{sessions: sessions, description: description}
+	if len(sessions) > 1 {
+		e.idle = make(chan *ort.Session, len(sessions))
+		for _, session := range sessions {
+			e.idle <- session
 		}
 	}
-	for _, output := range session.Outputs {
-		e.description.Outputs = append(e.description.Outputs, infer.TensorInfo{Name: output.Name, Type: output.Type, Shape: output.Shape})
-	}
-	if e.Runner = rows.NewRunner(e.description, pool, batched, e.run); !e.Joins() {
+	e.description.Inputs, e.description.Outputs = describe(sessions[0].Inputs), describe(sessions[0].Outputs)
+	if e.Runner = rows.NewRunner(e.description, sessions[0].Pool, batched, e.run); !e.Joins() {
 		e.description.UsefulBatchSize = 1
 	}
 	return e
 }
 
+func describe(infos []ort.Info) []infer.TensorInfo {
+	described := make([]infer.TensorInfo, len(infos))
+	for i, info := range infos {
+		described[i] = infer.TensorInfo{Name: info.Name, Type: info.Type, Shape: info.Shape, Optional: info.HasDefault}
+	}
+	return described
+}
+
 func (e *executor) Describe() infer.Description { return e.description }
 
-func (e *executor) Close() error { return e.session.Close() }
+func (e *executor) Close() error { return closeAll(e.sessions) }
+
+func closeAll(sessions []*ort.Session) (err error) {
+	for _, session := range sessions {
+		err = errors.Join(err, session.Close())
+	}
+	return err
+}
 
 func (e *executor) run(inputs []*tensor.Tensor) ([]*tensor.Tensor, error) {
-	outputs, err := e.session.Run(inputs)
+	session := e.sessions[0]
+	if e.idle != nil {
+		session = <-e.idle
+		defer func() { e.idle <- session }()
+	}
+	outputs, err := session.Run(inputs)
 	if err != nil {
 		return nil, e.runError(err, inputs)
 	}
 	return outputs, nil
 }
 
-// runError sorts failures by their text, as the binding drops ONNX Runtime's status code. A graph that has loaded
-// fails for want of memory, or over sizes and values that its signature could not rule out.
+// runError sorts failures by their text, as ONNX Runtime gives most of them one code. A graph that has loaded fails
+// for want of memory, with its GPU, or over sizes and values that its signature could not rule out.
 func (e *executor) runError(err error, inputs []*tensor.Tensor) error {
-	shapes := make([]string, len(inputs))
+	var shapes []string
 	for i, input := range inputs {
-		shapes[i] = fmt.Sprint(e.session.Inputs[i].Name, " ", input.Shape)
+		if input != nil {
+			shapes = append(shapes, fmt.Sprint(e.description.Inputs[i].Name, " ", input.Shape))
+		}
 	}
 	given := strings.Join(shapes, ", ")
-	if text := err.Error(); strings.Contains(text, "Failed to allocate") || strings.Contains(text, "bad_alloc") {
+	says := func(phrases ...string) bool {
+		return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(err.Error(), phrase) })
+	}
+	switch onGPU := e.description.Engine != "cpu"; {
+	case says("Failed to allocate", "bad_alloc") || onGPU && says("out of memory", "ALLOC_FAILED", "Available memory of"):
 		return infer.Errorf(infer.ErrUnavailable, "out of memory for %s; send a smaller input: %w", given, err)
+	case onGPU && says("illegal memory access", "unspecified launch failure"):
+		return infer.Errorf(infer.ErrDeviceLost, "the GPU failed on %s: %w", given, err)
+	case onGPU && says("CUDA failure", "CUDNN failure", "CUBLAS failure", "TensorRT EP"):
+		return fmt.Errorf("the GPU failed on %s: %w", given, err)
 	}
 	return infer.Errorf(infer.ErrInvalid, "the model cannot run on %s; check their sizes and values: %w", given, err)
 }

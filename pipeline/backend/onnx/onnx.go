@@ -1,18 +1,17 @@
-// Package onnx is the cpu engine: any ONNX model with numeric tensors, run by ONNX Runtime.
+// Package onnx runs any ONNX model with ONNX Runtime: on the CPU, which is the cpu engine, or on its GPU providers.
 package onnx
 
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
-	"maps"
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
-	"strings"
 
+	"gantry/pipeline/backend/builtin"
 	"gantry/pipeline/infer"
 	"gantry/pipeline/internal/native/library"
 	"gantry/pipeline/internal/native/ort"
@@ -20,9 +19,11 @@ import (
 )
 
 const (
-	// threadsParameter has the name and meaning that it has in Triton's backend: 0 is the default.
-	threadsParameter = "intra_op_thread_count"
-	maxThreads       = 1024
+	// One picture already keeps every core busy, so a large batch of them would only delay its first members.
+	usefulPictures = 2
+	// On many cores, a second run fills the gaps that the first leaves in its serial parts.
+	threadsPerInstance = 8
+	usualInstances     = 2 // as in Triton
 )
 
 type backend struct {
@@ -46,37 +47,81 @@ func (b *backend) Load(ctx context.Context, spec infer.Spec) (infer.Executor, er
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	threads, err := b.threads(spec)
+	settings := newSettings(spec, b.log)
+	options, err := settings.forCPU(b.cores)
 	if err != nil {
 		return nil, err
 	}
-	path := cmp.Or(spec.File, "model.onnx")
-	if !filepath.IsAbs(path) {
-		path = filepath.Join(spec.Dir, path)
-	}
-	if _, err := os.Stat(path); err != nil {
-		return nil, fmt.Errorf("%w; put the model there, or bring it in with `gantry model add`", err)
-	}
-	session, err := ort.NewSession(path, threads)
+	file, err := findFile(spec)
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
+		return nil, err
 	}
-	return newExecutor(session, b.pool, spec.MaxBatchSize > 0, threads), nil
+	// Spinning between layers saves a picture network a tenth of its time. Other models run beside each other
+	// and beside the server, which need those cores.
+	own := isOwnNetwork(spec)
+	options.Sleep = !own && !file.convolves
+	session, err := file.open(options, b.pool)
+	if err != nil {
+		return nil, err
+	}
+	settings.warnOfUnused("cpu")
+	description := infer.Description{Instances: usualInstances, Engine: "cpu", Precision: "fp32"}
+	if own || isDetector(session) {
+		description.Instances = 1 + options.Threads/threadsPerInstance
+	}
+	if own {
+		description.UsefulBatchSize = usefulPictures
+	}
+	return newExecutor([]*ort.Session{session}, description, spec.MaxBatchSize > 0 && file.keepsRows(session)), nil
 }
 
-// threads reads the model's parameters. Triton's other tuning parameters change no answer, so they draw only a warning.
-func (b *backend) threads(spec infer.Spec) (int, error) {
-	threads := 0
-	for _, name := range slices.Sorted(maps.Keys(spec.Parameters)) {
-		if name != threadsParameter {
-			b.log.Warn("the cpu engine ignores this parameter", "model", spec.Name, "parameter", name)
-			continue
-		}
-		var err error
-		text := spec.Parameters[name]
-		if threads, err = strconv.Atoi(strings.TrimSpace(text)); err != nil || threads < 0 || threads > maxThreads {
-			return 0, fmt.Errorf("parameter %s is %q, must be 1 to %d, or 0 for one thread on each core", name, text, maxThreads)
+// isOwnNetwork reports whether `gantry model add` wrote the model, and so chose its max_batch_size for a GPU.
+func isOwnNetwork(spec infer.Spec) bool {
+	_, err := os.Stat(filepath.Join(filepath.Dir(spec.Dir)+"_decode", filepath.Base(spec.Dir), builtin.NetworkFile))
+	return spec.Dir != "" && err == nil
+}
+
+// isDetector reports whether the model turns a picture into a table of boxes.
+func isDetector(s *ort.Session) bool {
+	return len(s.Inputs) > 0 && len(s.Inputs[0].Shape) == 4 && s.Inputs[0].Shape[1] == 3 && len(s.Outputs[0].Shape) == 3
+}
+
+// open leaves out the outputs, and the inputs with a default, that no request could carry.
+func (f *modelFile) open(options ort.Options, pool *tensor.Pool) (*ort.Session, error) {
+	session, err := ort.NewSession(f.path, options)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", f.path, err)
+	}
+	unsupported := func(info ort.Info) bool { return info.Unsupported != "" }
+	refuse := func(role string, info ort.Info) error {
+		return errors.Join(fmt.Errorf("%s: %s %s is %s; export the model with plain tensors", f.path, role, info.Name, info.Unsupported), session.Close())
+	}
+	for _, input := range session.Inputs {
+		if unsupported(input) && !input.HasDefault {
+			return nil, refuse("input", input)
 		}
 	}
-	return cmp.Or(threads, b.cores), nil
+	for _, output := range session.Outputs {
+		if unsupported(output) && slices.ContainsFunc(f.listed, func(info infer.TensorInfo) bool { return info.Name == output.Name }) {
+			return nil, refuse("output", output)
+		}
+	}
+	if len(session.Outputs) == 0 {
+		return nil, errors.Join(fmt.Errorf("%s: the graph has no output", f.path), session.Close())
+	}
+	outputs := slices.DeleteFunc(slices.Clone(session.Outputs), unsupported)
+	if len(outputs) == 0 {
+		return nil, refuse("output", session.Outputs[0])
+	}
+	session.Select(slices.DeleteFunc(session.Inputs, unsupported), outputs)
+	session.Pool = pool
+	return session, nil
+}
+
+// keepsRows is false where the data may decide how many rows an output has, as with a list of detections.
+// Their sum could then equal the batch's size by chance, and a client be given another's rows.
+func (f *modelFile) keepsRows(s *ort.Session) bool {
+	return !f.selects || len(s.Inputs) > 0 && !slices.ContainsFunc(s.Outputs, func(output ort.Info) bool {
+		return output.FirstAxis == "" || output.FirstAxis != s.Inputs[0].FirstAxis
+	})
 }

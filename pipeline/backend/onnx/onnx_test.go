@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"gantry/internal/testenv"
+	"gantry/internal/testmodel"
 	"gantry/pipeline/infer"
 	"gantry/pipeline/internal/graph"
 	"gantry/pipeline/tensor"
@@ -40,10 +41,10 @@ func oneOperator(t *testing.T, x, y graph.Value, finish func(*graph.Builder) str
 	if err != nil {
 		t.Fatal(err)
 	}
-	return modelFile(t, data)
+	return writeModel(t, data)
 }
 
-func modelFile(t *testing.T, data []byte) string {
+func writeModel(t testing.TB, data []byte) string {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "model.onnx")
 	if err := os.WriteFile(path, data, 0o644); err != nil {
@@ -95,10 +96,8 @@ func TestEveryNumericTypeAndShapeComesBackUnchanged(t *testing.T) {
 		}
 		for _, c := range []struct{ declared, given []int64 }{
 			{[]int64{-1, 3}, []int64{2, 3}}, {[]int64{-1, 3}, []int64{0, 3}}, {[]int64{}, []int64{}},
+			{[]int64{-1, -1}, []int64{7, 3000}},
 		} {
-			if len(c.given) == 0 && (dataType == tensor.FP16 || dataType == tensor.BF16) {
-				continue // refused at load
-			}
 			value := graph.Value{Type: dataType, Shape: c.declared}
 			model := load(t, oneOperator(t, value, value, nil), 0)
 			if d := model.Describe(); d.Inputs[0].Type != dataType || !slices.Equal(d.Outputs[0].Shape, c.declared) || d.Engine != "cpu" {
@@ -106,7 +105,7 @@ func TestEveryNumericTypeAndShapeComesBackUnchanged(t *testing.T) {
 			}
 			count, _ := tensor.Count(c.given)
 			// The data starts at an odd address, as it can in a request's body.
-			data := bytes.Repeat([]byte{0, 1, 1, 0, 1}, 16)[1:][:count*dataType.Size()]
+			data := bytes.Repeat([]byte{0, 1, 1, 0, 1}, 2*count+1)[1:][:count*dataType.Size()]
 			result := model.Execute([]*infer.Request{request(t, dataType, data, c.given...)})[0]
 			if result.Err != nil {
 				t.Errorf("%s %v: %v", dataType, c.given, result.Err)
@@ -181,41 +180,22 @@ func TestBatches(t *testing.T) {
 }
 
 func TestLoadNamesTheFileAndTheFault(t *testing.T) {
-	floats, text := graph.Value{Type: tensor.FP32, Shape: []int64{1}}, graph.Value{Type: tensor.Bytes, Shape: []int64{1}}
-	half := graph.Value{Type: tensor.FP16, Shape: []int64{}}
+	floats := graph.Value{Type: tensor.FP32, Shape: []int64{1}}
 	whole, err := os.ReadFile(oneOperator(t, floats, floats, nil))
 	if err != nil {
 		t.Fatal(err)
 	}
 	for path, want := range map[string]string{
 		filepath.Join(t.TempDir(), "model.onnx"): "no such file",
-		modelFile(t, nil):                        "export the model again",
-		modelFile(t, whole[:len(whole)/2]):       "export the model again",
-		oneOperator(t, half, half, nil):          "input x is FP16 with no axes",
-		oneOperator(t, text, text, nil):          "input x holds",
+		writeModel(t, nil):                       "export the model again",
+		writeModel(t, whole[:len(whole)/2]):      "export the model again",
+		writeModel(t, testmodel.ONNX(zipMap())):  "output scores is a sequence",
 		oneOperator(t, floats, floats, func(b *graph.Builder) string { return b.Op("Levitate", nil, "x") }): "Levitate",
 	} {
 		_, err := tryLoad(t, infer.Spec{File: path}, nil)
 		if err == nil || !strings.Contains(err.Error(), path) || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want the path and %q", err, want)
 		}
-	}
-}
-
-func TestParameters(t *testing.T) {
-	floats := graph.Value{Type: tensor.FP32, Shape: []int64{1}}
-	spec := infer.Spec{File: oneOperator(t, floats, floats, nil), Parameters: map[string]string{threadsParameter: "8", "execution_mode": "1"}}
-	var logged bytes.Buffer
-	model, err := tryLoad(t, spec, slog.New(slog.NewTextHandler(&logged, nil)))
-	if err != nil {
-		t.Fatal(err)
-	}
-	if instances := model.Describe().Instances; instances != 2 || !strings.Contains(logged.String(), "parameter=execution_mode") {
-		t.Errorf("%d instances, and logged %q", instances, logged.String())
-	}
-	spec.Parameters = map[string]string{threadsParameter: "many"}
-	if _, err := tryLoad(t, spec, nil); err == nil || !strings.Contains(err.Error(), `intra_op_thread_count is "many"`) {
-		t.Errorf("got %v", err)
 	}
 }
 

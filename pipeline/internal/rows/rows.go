@@ -2,14 +2,17 @@
 package rows
 
 import (
+	"errors"
 	"fmt"
 	"slices"
+	"sync/atomic"
 
 	"gantry/pipeline/infer"
 	"gantry/pipeline/tensor"
 )
 
-// RunFunc runs a model once. It borrows the inputs, and both lists are in the order of the model's description.
+// RunFunc runs a model once. It borrows the inputs, of which an optional one may be nil.
+// Both lists are in the order of the model's description.
 type RunFunc func(inputs []*tensor.Tensor) ([]*tensor.Tensor, error)
 
 // Runner is the Execute method of a model that can only be run on whole tensors.
@@ -18,15 +21,20 @@ type Runner struct {
 	pool            *tensor.Pool
 	run             RunFunc
 	joins           bool
+	// unsplittable is set once an output's rows have turned out not to be the batch's.
+	unsplittable atomic.Bool
 }
 
-// NewRunner joins requests in the pool, if the model is batched and all of its first axes are free.
+// NewRunner joins requests in the pool, if the model is batched and the first axes of its inputs are free.
 func NewRunner(model infer.Description, pool *tensor.Pool, batched bool, run RunFunc) *Runner {
-	r := &Runner{inputs: model.Inputs, outputs: model.Outputs, pool: pool, run: run, joins: batched}
-	for _, info := range slices.Concat(model.Inputs, model.Outputs) {
-		r.joins = r.joins && len(info.Shape) > 0 && info.Shape[0] == -1
-	}
-	return r
+	needsOneShape := func(input infer.TensorInfo) bool { return !input.Optional && !holdsBatch(input) }
+	joins := batched && !slices.ContainsFunc(model.Inputs, needsOneShape) && slices.ContainsFunc(model.Outputs, holdsBatch)
+	return &Runner{inputs: model.Inputs, outputs: model.Outputs, pool: pool, run: run, joins: joins}
+}
+
+// holdsBatch reports whether the first axis is free. A nil shape is one of unknown rank.
+func holdsBatch(info infer.TensorInfo) bool {
+	return info.Shape == nil || len(info.Shape) > 0 && info.Shape[0] == -1
 }
 
 // Joins reports whether a batch of requests can be one run.
@@ -34,7 +42,7 @@ func (r *Runner) Joins() bool { return r.joins }
 
 // Execute is that of infer.Executor.
 func (r *Runner) Execute(batch []*infer.Request) []infer.Result {
-	if len(batch) > 1 && r.joins {
+	if len(batch) > 1 && r.joins && !r.unsplittable.Load() {
 		// A failure may be one request's doing, such as an index out of range. Running each alone spares the others.
 		if results, err := r.runJoined(batch); err == nil {
 			return results
@@ -43,8 +51,33 @@ func (r *Runner) Execute(batch []*infer.Request) []infer.Result {
 	results := make([]infer.Result, len(batch))
 	for i, request := range batch {
 		results[i].Outputs, results[i].Err = r.runNamed(request.Inputs)
+		if r.joins && results[i].Err == nil {
+			r.checkRows(results[i].Outputs, r.rows(request))
+		}
 	}
 	return results
+}
+
+// rows is the request's batch size, or -1 if it has no input to tell that by.
+func (r *Runner) rows(request *infer.Request) int64 {
+	for _, info := range r.inputs {
+		if input := request.Inputs[info.Name]; input != nil && len(input.Shape) > 0 {
+			return input.Shape[0]
+		}
+	}
+	return -1
+}
+
+// checkRows reports whether each output that can hold a batch has that many rows. If not, nothing is joined again,
+// since the rows of a later batch could add up by chance.
+func (r *Runner) checkRows(outputs infer.Tensors, rows int64) bool {
+	for _, info := range r.outputs {
+		if shape := outputs[info.Name].Shape; holdsBatch(info) && (len(shape) == 0 || shape[0] != rows) {
+			r.unsplittable.Store(true)
+			return false
+		}
+	}
+	return true
 }
 
 func (r *Runner) runNamed(inputs infer.Tensors) (infer.Tensors, error) {
@@ -71,6 +104,12 @@ func (r *Runner) runJoined(batch []*infer.Request) ([]infer.Result, error) {
 		for i, request := range batch {
 			parts[i] = request.Inputs[info.Name]
 		}
+		if !slices.ContainsFunc(parts, func(part *tensor.Tensor) bool { return part != nil }) {
+			continue
+		}
+		if slices.Contains(parts, nil) {
+			return nil, fmt.Errorf("only some requests have input %s", info.Name)
+		}
 		joined, err := Join(r.pool, parts)
 		if err != nil {
 			return nil, err
@@ -82,7 +121,7 @@ func (r *Runner) runJoined(batch []*infer.Request) ([]infer.Result, error) {
 		return nil, err
 	}
 	defer outputs.Release()
-	return split(outputs, batch, r.inputs[0].Name)
+	return r.split(outputs, batch)
 }
 
 // Join copies the parts, which it borrows, into one tensor.
@@ -94,33 +133,39 @@ func Join(pool *tensor.Pool, parts []*tensor.Tensor) (*tensor.Tensor, error) {
 		}
 		shape[0] += part.Shape[0]
 	}
-	joined, err := tensor.New(pool, parts[0].Type, shape...)
+	size := 0
+	for _, part := range parts {
+		size += len(part.Bytes())
+	}
+	buffer, err := pool.Get(size)
 	if err != nil {
 		return nil, err
 	}
-	rest := joined.Bytes()
+	defer buffer.Release()
+	rest := buffer.Bytes()
 	for _, part := range parts {
 		rest = rest[copy(rest, part.Bytes()):]
 	}
-	return joined, nil
+	return tensor.View(buffer, parts[0].Type, shape...)
 }
 
-// split gives each request as many rows of the outputs, which it borrows, as it has in the named input.
-func split(outputs infer.Tensors, batch []*infer.Request, input string) ([]infer.Result, error) {
+// split gives each request its rows of the outputs, which it borrows. An output whose first axis is fixed is left out:
+// the config of a batched model cannot list it.
+func (r *Runner) split(outputs infer.Tensors, batch []*infer.Request) ([]infer.Result, error) {
 	bounds := make([]int64, len(batch)+1)
 	for i, request := range batch {
-		bounds[i+1] = bounds[i] + request.Inputs[input].Shape[0]
+		bounds[i+1] = bounds[i] + r.rows(request)
 	}
-	for name, output := range outputs {
-		if len(output.Shape) == 0 || output.Shape[0] != bounds[len(batch)] {
-			return nil, fmt.Errorf("output %s has shape %v for a batch of %d", name, output.Shape, bounds[len(batch)])
-		}
+	if !r.checkRows(outputs, bounds[len(batch)]) {
+		return nil, errors.New("an output's first axis is not the batch")
 	}
 	results := make([]infer.Result, len(batch))
 	for i := range results {
 		results[i].Outputs = make(infer.Tensors, len(outputs))
-		for name, output := range outputs {
-			results[i].Outputs[name], _ = output.Rows(bounds[i], bounds[i+1]) // the bounds were checked above
+		for _, info := range r.outputs {
+			if holdsBatch(info) {
+				results[i].Outputs[info.Name], _ = outputs[info.Name].Rows(bounds[i], bounds[i+1]) // the bounds were checked above
+			}
 		}
 	}
 	return results, nil

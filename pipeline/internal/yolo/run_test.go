@@ -86,7 +86,7 @@ func run(t *testing.T, network *Network, images *graph.Constant) []float32 {
 	if _, err := ort.Open(library.Dirs()); err != nil {
 		testenv.Missing(t, err.Error())
 	}
-	session := must(ort.NewSession(writeGraph(t, network.Graph), 1))(t)
+	session := must(ort.NewSession(writeGraph(t, network.Graph), ort.Options{Threads: 1}))(t)
 	defer session.Close()
 	input := must(tensor.View(tensor.Wrap(images.Data), tensor.FP32, images.Shape...))(t)
 	defer input.Release()

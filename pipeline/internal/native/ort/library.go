@@ -18,6 +18,9 @@ import (
 
 const (
 	libraryName = "libonnxruntime.so"
+	// CUDAFile and TensorRTFile hold ONNX Runtime's own GPU providers.
+	CUDAFile     = "libonnxruntime_providers_cuda.so"
+	TensorRTFile = "libonnxruntime_providers_tensorrt.so"
 	// oldestMinor is the first release, 1.25, with the API that the binding asks for.
 	oldestMinor = 25
 )
@@ -52,8 +55,22 @@ func Open(dirs []string) (version string, err error) {
 		"that holds %s of version 1.%d or newer", cause, library.PathVariable, libraryName, oldestMinor)
 }
 
-// libraries lists the candidates, folder by folder and newest first.
+// FindProvider returns the first of dirs that holds a provider's file, or "".
+func FindProvider(dirs []string, file string) string {
+	for _, dir := range dirs {
+		if _, err := os.Stat(filepath.Join(dir, file)); err == nil {
+			return dir
+		}
+	}
+	return ""
+}
+
+// libraries lists the candidates, folder by folder and newest first. The folder of the CUDA provider comes first,
+// because only the build beside it can load it.
 func libraries(dirs []string) []string {
+	if first := FindProvider(dirs, CUDAFile); first != "" {
+		dirs = append([]string{first}, slices.DeleteFunc(slices.Clone(dirs), func(dir string) bool { return dir == first })...)
+	}
 	var paths []string
 	for _, dir := range dirs {
 		entries, _ := os.ReadDir(dir) // most of the folders do not exist
@@ -93,7 +110,7 @@ func load(path string) error {
 	err := onnxruntime.InitializeEnvironment(onnxruntime.WithLogLevelFatal())
 	switch {
 	case err == nil:
-		return onnxruntime.DisableTelemetry()
+		return errors.Join(onnxruntime.DisableTelemetry(), bind(path))
 	case strings.Contains(err.Error(), "ORT API base"):
 		return tooOld
 	}

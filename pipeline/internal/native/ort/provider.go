@@ -12,13 +12,14 @@ import (
 // Names of execution providers.
 const (
 	CPU      = "CPUExecutionProvider"
+	CUDA     = "CUDAExecutionProvider"
 	TensorRT = "TensorrtExecutionProvider"
 )
 
 // Provider says what is to run a model.
 type Provider struct {
 	Name string
-	// Device is an index among the provider's own devices. TensorRT takes the option device_id instead.
+	// Device is an index among the provider's own devices. CUDA and TensorRT take the option device_id instead.
 	Device int
 	// Options go to the provider, and Settings to the session.
 	Options, Settings map[string]string
@@ -73,12 +74,19 @@ func attachTensorRT(session *onnxruntime.SessionOptions, values map[string]strin
 	return session.AppendExecutionProviderTensorRT(options)
 }
 
-func (p Provider) attach(session *onnxruntime.SessionOptions) error {
-	for key, value := range p.Settings {
-		if err := session.AddSessionConfigEntry(key, value); err != nil {
-			return err
-		}
+func attachCUDA(session *onnxruntime.SessionOptions, values map[string]string) error {
+	options, err := onnxruntime.NewCUDAProviderOptions()
+	if err != nil {
+		return err
 	}
+	defer options.Destroy() //nolint:errcheck // fails only if destroyed twice
+	if err := options.Update(values); err != nil {
+		return err
+	}
+	return session.AppendExecutionProviderCUDA(options)
+}
+
+func (p Provider) attachAlone(session *onnxruntime.SessionOptions) error {
 	if p.Name == CPU {
 		if err := session.SetLogSeverityLevel(onnxruntime.LoggingLevelFatal); err != nil {
 			return err
@@ -86,8 +94,18 @@ func (p Provider) attach(session *onnxruntime.SessionOptions) error {
 	} else if err := leaveToProvider(session); err != nil {
 		return err
 	}
-	if p.Name == TensorRT {
+	return p.attach(session)
+}
+
+func (p Provider) attach(session *onnxruntime.SessionOptions) error {
+	if err := addSettings(session, p.Settings); err != nil {
+		return err
+	}
+	switch p.Name {
+	case TensorRT:
 		return attachTensorRT(session, p.Options)
+	case CUDA:
+		return attachCUDA(session, p.Options)
 	}
 	chosen, err := device(p.Name, p.Device)
 	if err != nil {
@@ -106,26 +124,4 @@ func leaveToProvider(session *onnxruntime.SessionOptions) error {
 		session.SetLogSeverityLevel(onnxruntime.LoggingLevelError),
 		onnxruntime.SetEnvironmentLogLevel(onnxruntime.LoggingLevelError),
 	)
-}
-
-// NewProviderSession loads a model, whose signature is known, on a provider. That may compile it, for minutes.
-func NewProviderSession(model []byte, inputs, outputs []Info, provider Provider) (*Session, error) {
-	for _, output := range outputs {
-		if isHalf(output.Type) && (len(output.Shape) == 0 || slices.Contains(output.Shape[1:], -1)) {
-			return nil, fmt.Errorf("output %s is %s of shape %v; only the batch of a 16-bit output may be free", output.Name, output.Type, output.Shape)
-		}
-	}
-	options, err := onnxruntime.NewSessionOptions()
-	if err != nil {
-		return nil, err
-	}
-	defer options.Destroy() //nolint:errcheck // fails only if destroyed twice
-	if err := provider.attach(options); err != nil {
-		return nil, innermost(err)
-	}
-	s := &Session{Inputs: inputs, Outputs: outputs, types: elementTypes(), sealed: true}
-	if s.session, err = onnxruntime.NewDynamicAdvancedSessionWithONNXData(model, names(inputs), names(outputs), options); err != nil {
-		return nil, innermost(err)
-	}
-	return s, nil
 }

@@ -1,11 +1,19 @@
 package ort
 
+/*
+#cgo LDFLAGS: -ldl
+#include <stdlib.h>
+#include "api.h"
+*/
+import "C"
+
 import (
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
+	"strings"
+	"sync"
+	"unsafe"
 
 	onnxruntime "github.com/yalue/onnxruntime_go"
 
@@ -16,215 +24,147 @@ import (
 type Info struct {
 	Name  string
 	Type  tensor.DataType
-	Shape []int64
+	Shape []int64 // nil if the graph leaves even the number of axes open
+	// FirstAxis is the name that the graph gives that axis, if any.
+	FirstAxis string
+	// HasDefault marks an input that has an initialiser.
+	HasDefault bool
+	// Unsupported says what it is, if that is no tensor of one of our types.
+	Unsupported string
 }
 
 // Session is a loaded model. Run may be called from several goroutines, which share its threads.
 type Session struct {
+	// Inputs and Outputs are at first all that the graph has.
 	Inputs, Outputs []Info
-	// Pool, if set before the first Run, holds the outputs whose shapes are known from earlier runs.
+	// Pool, if set before the first Run, holds the outputs.
 	Pool *tensor.Pool
 
-	session *onnxruntime.DynamicAdvancedSession
-	types   map[tensor.DataType]elementType
-	// sealed is for a graph that cannot be given the Cast that widens a 16-bit output.
-	sealed bool
-	shapes shapeMemory
+	session, runOptions unsafe.Pointer
+	names               []*C.char // of the inputs, then the outputs
+	calls               sync.Pool
 }
 
-// NewSession loads a model that will compute on the given number of threads. Open must have succeeded.
-func NewSession(path string, threads int) (*Session, error) {
-	s := &Session{types: elementTypes()}
-	if err := s.readSignature(path); err != nil {
+func bind(path string) error {
+	name := C.CString(path)
+	defer C.free(unsafe.Pointer(name))
+	return failure(C.ort_bind(name))
+}
+
+func failure(message *C.char) error {
+	if message == nil {
+		return nil
+	}
+	return errors.New(strings.TrimSpace(takeString(message)))
+}
+
+func takeString(text *C.char) string {
+	defer C.free(unsafe.Pointer(text))
+	return C.GoString(text)
+}
+
+// NewSession loads a model. Open must have succeeded.
+func NewSession(path string, options Options) (*Session, error) {
+	name := C.CString(path)
+	defer C.free(unsafe.Pointer(name))
+	s, err := newSession(options.ShrinkArenas, options.apply, func(options unsafe.Pointer, session *unsafe.Pointer) error {
+		if err := failure(C.ort_open(name, nil, 0, options, session)); err != nil {
+			return fmt.Errorf("ONNX Runtime cannot load it (%w); copy or export the model again", err)
+		}
+		return nil
+	})
+	if err != nil {
 		return nil, err
 	}
+	var lists [3][]Info
+	for role := range lists {
+		if lists[role], err = s.describe(C.int(role)); err != nil {
+			return nil, errors.Join(err, s.Close())
+		}
+	}
+	s.Select(slices.Concat(lists[C.ORT_INPUT], lists[C.ORT_INITIALIZER]), lists[C.ORT_OUTPUT])
+	return s, nil
+}
+
+// NewProviderSession loads a model, whose signature is known, on a provider alone. That may compile it, for minutes.
+func NewProviderSession(model []byte, inputs, outputs []Info, provider Provider) (*Session, error) {
+	s, err := newSession("", provider.attachAlone, func(options unsafe.Pointer, session *unsafe.Pointer) error {
+		return failure(C.ort_open(nil, unsafe.Pointer(unsafe.SliceData(model)), C.size_t(len(model)), options, session))
+	})
+	if err == nil {
+		s.Select(inputs, outputs)
+	}
+	return s, err
+}
+
+func newSession(shrink string, configure func(*onnxruntime.SessionOptions) error, open func(unsafe.Pointer, *unsafe.Pointer) error) (*Session, error) {
 	options, err := onnxruntime.NewSessionOptions()
 	if err != nil {
 		return nil, err
 	}
 	defer options.Destroy() //nolint:errcheck // fails only if destroyed twice
-	if err := errors.Join(
-		options.SetIntraOpNumThreads(threads),
-		options.SetLogSeverityLevel(onnxruntime.LoggingLevelFatal),
-		// Spinning between layers saves a tenth of the time. Between runs it would take cores from the decoders.
-		options.AddSessionConfigEntry("session.force_spinning_stop", "1"),
-	); err != nil {
+	if err := configure(options); err != nil {
+		return nil, innermost(err)
+	}
+	var session, runOptions unsafe.Pointer
+	if err := open(handle(options), &session); err != nil {
 		return nil, err
 	}
-	if err := s.open(path, options); err != nil {
-		return nil, innermost(err)
+	arenas := C.CString(shrink)
+	defer C.free(unsafe.Pointer(arenas))
+	err = failure(C.ort_run_options(arenas, &runOptions))
+	s := &Session{session: session, runOptions: runOptions}
+	if err != nil {
+		return nil, errors.Join(err, s.Close())
 	}
 	return s, nil
 }
 
-// readSignature loads the model once without optimising it, since the binding wants the names before it makes a session.
-func (s *Session) readSignature(path string) error {
-	options, err := onnxruntime.NewSessionOptions()
-	if err != nil {
-		return err
+func (s *Session) describe(role C.int) ([]Info, error) {
+	const kindTensor = C.int32_t(onnxruntime.ONNXTypeTensor)
+	var count C.size_t
+	if err := failure(C.ort_count(s.session, role, &count)); err != nil {
+		return nil, err
 	}
-	defer options.Destroy() //nolint:errcheck // fails only if destroyed twice
-	if err := errors.Join(
-		options.SetIntraOpNumThreads(1),
-		options.SetLogSeverityLevel(onnxruntime.LoggingLevelFatal),
-		options.SetGraphOptimizationLevel(onnxruntime.GraphOptimizationLevelDisableAll),
-		options.AddSessionConfigEntry("session.disable_prepacking", "1"),
-	); err != nil {
-		return err
-	}
-	inputs, outputs, err := onnxruntime.GetInputOutputInfoWithOptions(path, options)
-	if err != nil {
-		return fmt.Errorf("ONNX Runtime cannot load it (%w); copy or export the model again", innermost(err))
-	}
-	if s.Inputs, err = describe("input", inputs); err != nil {
-		return err
-	}
-	for _, input := range s.Inputs {
-		if len(input.Shape) == 0 && isHalf(input.Type) { // the binding cannot make one
-			return fmt.Errorf("input %s is %s with no axes; export the model with it as FP32 or of shape [1]", input.Name, input.Type)
+	infos := make([]Info, count)
+	for i := range infos {
+		var raw C.ort_info
+		err := failure(C.ort_describe(s.session, role, C.size_t(i), &raw))
+		info := Info{Name: takeString(raw.name), FirstAxis: takeString(raw.batch), Type: dataType(raw._type), HasDefault: role == C.ORT_INITIALIZER}
+		switch {
+		case err != nil:
+			return nil, fmt.Errorf("%s: %w", info.Name, err)
+		case raw.kind != kindTensor:
+			info.Unsupported = "a sequence, map or other value that is no tensor"
+		case info.Type == 0:
+			info.Unsupported = fmt.Sprintf("a tensor of ONNX's element type %d, which the protocol lacks", raw._type)
+		case raw.rank >= 0:
+			info.Shape = goShape(raw.shape[:raw.rank])
 		}
+		infos[i] = info
 	}
-	s.Outputs, err = describe("output", outputs)
-	return err
+	return infos, nil
 }
 
-func (s *Session) open(path string, options *onnxruntime.SessionOptions) (err error) {
-	inputs, outputs := names(s.Inputs), names(s.Outputs)
-	if !slices.ContainsFunc(s.Outputs, func(output Info) bool { return isHalf(output.Type) }) {
-		s.session, err = onnxruntime.NewDynamicAdvancedSession(path, inputs, outputs, options)
-		return err
+// Select sets the tensors that Run takes and gives. No Run may be in progress.
+func (s *Session) Select(inputs, outputs []Info) {
+	for _, name := range s.names {
+		C.free(unsafe.Pointer(name))
 	}
-	model, err := os.ReadFile(path)
-	if err != nil {
-		return err
+	s.Inputs, s.Outputs, s.names = inputs, outputs, nil
+	for _, info := range slices.Concat(inputs, outputs) {
+		s.names = append(s.names, C.CString(info.Name))
 	}
-	for i, output := range s.Outputs {
-		if isHalf(output.Type) {
-			model, outputs[i] = appendWidening(model, output.Name), widenedName(output.Name)
-		}
-	}
-	if err := options.AddSessionConfigEntry("session.model_external_initializers_file_folder_path", filepath.Dir(path)); err != nil {
-		return err
-	}
-	s.session, err = onnxruntime.NewDynamicAdvancedSessionWithONNXData(model, inputs, outputs, options)
-	return err
 }
 
-func names(infos []Info) []string {
-	list := make([]string, len(infos))
-	for i, info := range infos {
-		list[i] = info.Name
-	}
-	return list
+// Close frees the model. No Run may be in progress, but outputs stay valid.
+func (s *Session) Close() error {
+	C.ort_release_run_options(s.runOptions)
+	C.ort_close(s.session)
+	s.session, s.runOptions = nil, nil
+	s.Select(nil, nil)
+	return nil
 }
-
-// Run reads the inputs where they lie. Both lists are in the order of the Session's, and the caller owns the outputs.
-func (s *Session) Run(inputs []*tensor.Tensor) ([]*tensor.Tensor, error) {
-	key := shapesOf(inputs)
-	pooled := s.pooledOutputs(key)
-	if pooled != nil {
-		if _, err := s.run(inputs, pooled); err == nil {
-			return pooled, nil
-		}
-		release(pooled)
-	}
-	outputs, err := s.run(inputs, nil)
-	if err == nil {
-		s.shapes.note(key, outputs, pooled != nil)
-	}
-	return outputs, err
-}
-
-// run writes into the given outputs, or returns new ones if that is nil.
-func (s *Session) run(inputs, into []*tensor.Tensor) ([]*tensor.Tensor, error) {
-	values := make([]onnxruntime.Value, len(inputs)+len(s.Outputs))
-	defer func() {
-		for _, value := range values {
-			if value != nil {
-				_ = value.Destroy() // never fails for a tensor
-			}
-		}
-	}()
-	in, out := values[:len(inputs)], values[len(inputs):]
-	for i, input := range inputs {
-		value, err := s.types[input.Type].view(input)
-		if err != nil {
-			return nil, fmt.Errorf("input %s: %w", s.Inputs[i].Name, err)
-		}
-		in[i] = value
-	}
-	for i, output := range s.Outputs {
-		var value onnxruntime.Value
-		var err error
-		if into != nil {
-			value, err = s.types[output.Type].view(into[i])
-		} else {
-			value, err = s.allocate(output, inputs)
-		}
-		if err != nil {
-			return nil, fmt.Errorf("output %s: %w", output.Name, err)
-		}
-		out[i] = value
-	}
-	if err := s.session.Run(in, out); err != nil {
-		return nil, innermost(err)
-	}
-	if into != nil {
-		return into, nil
-	}
-	return s.adopt(out)
-}
-
-// allocate makes the outputs that the binding cannot make itself, and returns nil for the others.
-func (s *Session) allocate(output Info, inputs []*tensor.Tensor) (onnxruntime.Value, error) {
-	switch {
-	case s.sealed && isHalf(output.Type):
-		shape := slices.Clone(output.Shape)
-		if shape[0] == -1 && len(inputs[0].Shape) > 0 {
-			shape[0] = inputs[0].Shape[0]
-		}
-		count, err := tensor.Count(shape)
-		if err != nil {
-			return nil, err
-		}
-		return onnxruntime.NewCustomDataTensor(shape, asBytes(make([]uint16, count)), s.types[output.Type].code)
-	case len(output.Shape) == 0:
-		return s.outputType(output).scalar(nil)
-	}
-	return nil, nil
-}
-
-// outputType is the type in which an output leaves ONNX Runtime.
-func (s *Session) outputType(output Info) elementType {
-	if isHalf(output.Type) {
-		return s.types[tensor.FP32]
-	}
-	return s.types[output.Type]
-}
-
-// adopt wraps the Go memory that the binding has copied the outputs to.
-func (s *Session) adopt(values []onnxruntime.Value) ([]*tensor.Tensor, error) {
-	outputs := make([]*tensor.Tensor, len(values))
-	for i, info := range s.Outputs {
-		var data []byte
-		if allocated, ok := values[i].(*onnxruntime.CustomDataTensor); ok {
-			data = allocated.GetData()
-		} else if data = s.outputType(info).bytes(values[i]); isHalf(info.Type) {
-			data = narrow(data, info.Type)
-		}
-		buffer := tensor.Wrap(data)
-		output, err := tensor.View(buffer, info.Type, values[i].GetShape()...)
-		buffer.Release()
-		if err != nil {
-			return nil, fmt.Errorf("output %s: %w", info.Name, err)
-		}
-		outputs[i] = output
-	}
-	return outputs, nil
-}
-
-// Close frees the model. No Run may be in progress.
-func (s *Session) Close() error { return s.session.Destroy() }
 
 // innermost is ONNX Runtime's own message, without the binding's prefaces.
 func innermost(err error) error {
