@@ -2,74 +2,72 @@ package repository
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
+	"maps"
 	"path/filepath"
-	"regexp"
-	"strings"
+	"slices"
 
-	"google.golang.org/protobuf/encoding/prototext"
+	"google.golang.org/protobuf/proto"
 
 	"gantry/internal/tritonpb/configpb"
+	"gantry/internal/tritonpb/configpb/pbtxt"
 )
 
-const ensemblePlatform = "ensemble"
+const (
+	ensemblePlatform = "ensemble"
+	// jsonPath stands in messages for the file that a load call's config does not have.
+	jsonPath = "the config of the load call"
+)
 
-// config is a config.pbtxt, with its text so that errors can give a line.
+// config is a model's settings, with where they were written so that errors can give a line.
 type config struct {
 	*configpb.ModelConfig
-	path, text string
+	path    string
+	outline *pbtxt.Outline // nil for JSON
 }
-
-// format is a kind of model file, for which any one of the three names implies the others.
-type format struct{ backend, platform, file string }
-
-var formats = []format{
-	{"onnxruntime", "onnxruntime_onnx", "model.onnx"},
-	{"tensorrt", "tensorrt_plan", "model.plan"},
-}
-
-var (
-	// prototext has its position only in the message, and varies the spaces in that on purpose.
-	parserMessage = regexp.MustCompile(`(?s)\(line (\d+):\d+\):.(.*)`)
-	// A token is a comment, a string, a word or a bracket.
-	token = regexp.MustCompile(`#.*|"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'|\w+|[{}<>]`)
-)
 
 func parseConfig(path, text string) (*config, error) {
-	c := &config{ModelConfig: &configpb.ModelConfig{}, path: path, text: text}
-	err := prototext.Unmarshal([]byte(text), c.ModelConfig)
-	if err == nil {
-		return c, nil
+	settings, outline, err := pbtxt.Parse(text)
+	var fault *pbtxt.Error
+	if errors.As(err, &fault) {
+		return nil, fmt.Errorf("%s:%d: %s", path, fault.Line, fault.Text)
 	}
-	if match := parserMessage.FindStringSubmatch(err.Error()); match != nil {
-		return nil, fmt.Errorf("%s:%s: %s", path, match[1], match[2])
-	}
-	lastLine := strings.Count(strings.TrimRight(text, "\n"), "\n") + 1
-	if strings.Contains(err.Error(), "unexpected EOF") {
-		return nil, fmt.Errorf("%s:%d: the file ends too early; look for a bracket or quote that is not closed", path, lastLine)
-	}
-	return nil, fmt.Errorf("%s: %w", path, err)
+	return &config{settings, path, outline}, err
 }
 
-// place returns "path:line" for a top-level field, or for the last of the names and strings that follow it in turn.
-// If the text has no such field, it returns the path alone.
-func (c *config) place(field string, following ...string) string {
-	wanted := append([]string{field}, following...)
-	place, depth, matched := c.path, 0, 0
-	for _, span := range token.FindAllStringIndex(c.text, -1) {
-		switch word := c.text[span[0]:span[1]]; {
-		case word == "{" || word == "<":
-			depth++
-		case word == "}" || word == ">":
-			depth--
-		case matched == 0 && depth == 0 && word == field, matched > 0 && strings.Trim(word, `"'`) == wanted[matched]:
-			place = fmt.Sprintf("%s:%d", c.path, strings.Count(c.text[:span[0]], "\n")+1)
-			if matched++; matched == len(wanted) {
-				return place
-			}
-		}
+// parseConfigJSON reads the config of a load call.
+func parseConfigJSON(text string) (*config, error) {
+	settings, err := pbtxt.ParseJSON(text)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", jsonPath, err)
 	}
-	return place
+	return &config{ModelConfig: settings, path: jsonPath}, nil
+}
+
+func (c *config) clone() *config { return &config{proto.CloneOf(c.ModelConfig), c.path, c.outline} }
+
+// place returns "path:line" for a path as Outline.Line takes it, or the file's path alone if the text lacks the field.
+func (c *config) place(field string, following ...string) string {
+	if line := c.outline.Line(append([]string{field}, following...)...); line > 0 {
+		return fmt.Sprintf("%s:%d", c.path, line)
+	}
+	return c.path
+}
+
+// place is a file and line, as the start of a message.
+type place string
+
+func (c *config) at(field string, following ...string) place {
+	return place(c.place(field, following...))
+}
+
+func (p place) errorf(format string, args ...any) error {
+	return fmt.Errorf("%s: %w", string(p), fmt.Errorf(format, args...))
+}
+
+func (p place) note(format string, args ...any) string {
+	return string(p) + ": " + fmt.Sprintf(format, args...)
 }
 
 func (c *config) isEnsemble() bool { return c.GetEnsembleScheduling() != nil }
@@ -77,70 +75,77 @@ func (c *config) isEnsemble() bool { return c.GetEnsembleScheduling() != nil }
 // check finds the faults that do not depend on a version's files. It returns the settings that have no effect.
 func (c *config) check(folderName string) (warnings []string, err error) {
 	if name := c.GetName(); name != "" && name != folderName {
-		return nil, fmt.Errorf("%s: name is %q, but the folder is %q; make them equal, or remove the name",
-			c.place("name"), name, folderName)
+		return nil, c.at("name").errorf("name is %q, but the folder is %q; make them equal, or remove the name", name, folderName)
 	}
 	if c.GetMaxBatchSize() < 0 {
-		return nil, fmt.Errorf("%s: max_batch_size is %d, and must be 0 or more", c.place("max_batch_size"), c.GetMaxBatchSize())
+		return nil, c.at("max_batch_size").errorf("max_batch_size is %d, and must be 0 or more", c.GetMaxBatchSize())
 	}
-	for _, group := range c.GetInstanceGroup() {
-		if group.GetCount() < 0 {
-			return nil, fmt.Errorf("%s: count is %d, and must be 1 or more", c.place("instance_group", "count"), group.GetCount())
-		}
-	}
-	if err := cmp.Or(c.checkPlatform(), c.checkFileNames()); err != nil {
+	// This comes first, as it limits the lengths of the lists that the other checks search.
+	if warnings, err = c.checkSettings(); err != nil {
 		return nil, err
 	}
-	return c.checkSettings()
+	for _, check := range []func() error{
+		c.checkPlatform, c.checkFileNames, c.checkGroups, c.checkTensors, c.checkBatchTensors, c.checkQueues, c.checkSequence, c.checkAgents,
+	} {
+		if err := check(); err != nil {
+			return nil, err
+		}
+	}
+	return warnings, nil
 }
 
 func (c *config) checkPlatform() error {
 	platform, backend := c.GetPlatform(), c.GetBackend()
 	switch {
 	case platform == ensemblePlatform && !c.isEnsemble():
-		return fmt.Errorf("%s: an ensemble needs ensemble_scheduling", c.place("platform"))
+		return c.at("platform").errorf("an ensemble needs ensemble_scheduling")
 	case c.isEnsemble() && (backend != "" || platform != "" && platform != ensemblePlatform):
-		return fmt.Errorf(`%s: ensemble_scheduling needs platform "ensemble" and no backend`, c.place("ensemble_scheduling"))
-	case c.isEnsemble() && len(c.GetInstanceGroup()) > 0:
-		return fmt.Errorf("%s: an ensemble has no instances; set instance_group in its steps", c.place("instance_group"))
+		return c.at("ensemble_scheduling").errorf(`ensemble_scheduling needs platform "ensemble" and no backend`)
+	case c.isEnsemble():
+		return c.checkEnsemble()
 	}
 	for _, f := range formats {
 		if platform != "" && backend != "" && (platform == f.platform) != (backend == f.backend) {
-			return fmt.Errorf("%s: platform %q does not go with backend %q; remove one of them", c.place("platform"), platform, backend)
+			return c.at("platform").errorf("platform %q does not go with backend %q; remove one of them", platform, backend)
 		}
 	}
 	return nil
 }
 
 func (c *config) checkFileNames() error {
-	if name := c.GetDefaultModelFilename(); name != "" && !filepath.IsLocal(name) {
-		return fmt.Errorf("%s: default_model_filename %q must lie inside the version's folder", c.place("default_model_filename"), name)
-	}
-	for _, output := range c.GetOutput() {
-		if name := output.GetLabelFilename(); name != "" && !filepath.IsLocal(name) {
-			return fmt.Errorf("%s: label_filename %q must lie inside the model's folder",
-				c.place("output", output.GetName(), "label_filename"), name)
+	var fault error
+	within := func(folder, name string, path ...string) {
+		if fault == nil && name != "" && !filepath.IsLocal(name) {
+			fault = c.at(path[0], path[1:]...).errorf("%s %q must lie inside %s; copy the file there", path[len(path)-1], name, folder)
 		}
 	}
-	return nil
+	within("the version's folder", c.GetDefaultModelFilename(), "default_model_filename")
+	for _, card := range sortedKeys(c.GetCcModelFilenames()) {
+		within("the version's folder", c.GetCcModelFilenames()[card], "cc_model_filenames", card, "value")
+	}
+	for i, output := range c.GetOutput() {
+		within("the model's folder", output.GetLabelFilename(), "output", pbtxt.Item(i), "label_filename")
+	}
+	// Joined to its folder, such a name may lead to another part of the model's, as it may in Triton.
+	under := func(folder, name string) string {
+		if name != "" && !filepath.IsAbs(name) && filepath.IsLocal(filepath.Join(folder, name)) {
+			return ""
+		}
+		return name
+	}
+	for i, sample := range c.GetModelWarmup() {
+		for _, name := range sortedKeys(sample.GetInputs()) {
+			within("the model's warmup folder", under(warmupFolder, sample.GetInputs()[name].GetInputDataFile()),
+				"model_warmup", pbtxt.Item(i), "inputs", name, "input_data_file")
+		}
+	}
+	for i, state := range c.GetSequenceBatching().GetState() {
+		for _, initial := range state.GetInitialState() {
+			within("the model's initial_state folder", under(stateFolder, initial.GetDataFile()),
+				"sequence_batching", "state", pbtxt.Item(i), "initial_state", "data_file")
+		}
+	}
+	return fault
 }
 
-// format works out the backend, platform and file from whichever of them is known.
-func (c *config) format(versionDir string) (format, error) {
-	given := format{c.GetBackend(), c.GetPlatform(), c.GetDefaultModelFilename()}
-	unnamed := given.backend == "" && given.platform == ""
-	for _, f := range formats {
-		file := cmp.Or(given.file, f.file)
-		if given.backend == f.backend || given.platform == f.platform ||
-			unnamed && filepath.Ext(file) == filepath.Ext(f.file) && exists(filepath.Join(versionDir, file)) {
-			return format{f.backend, f.platform, file}, nil
-		}
-	}
-	switch {
-	case given.backend != "":
-		return given, nil
-	case given.platform != "":
-		return format{}, fmt.Errorf("%s: platform %q is not supported; export the model to ONNX", c.place("platform"), given.platform)
-	}
-	return format{}, fmt.Errorf("%s names no backend, and %s has no %s", c.path, versionDir, cmp.Or(given.file, formats[0].file))
-}
+func sortedKeys[K cmp.Ordered, V any](m map[K]V) []K { return slices.Sorted(maps.Keys(m)) }

@@ -6,128 +6,154 @@ import (
 	"strings"
 
 	"gantry/internal/tritonpb/configpb"
+	"gantry/internal/tritonpb/configpb/pbtxt"
 	"gantry/pipeline/infer"
 	"gantry/pipeline/tensor"
 )
 
-// declaration is an input or output in a config.
-type declaration interface {
-	GetName() string
-	GetDataType() configpb.DataType
-	GetDims() []int64
+// declaration is an input or output of a config. Its pointers let either kind be completed in place.
+type declaration struct {
+	config      *config
+	field, name string
+	item        int
+	dataType    *configpb.DataType
+	dims        *[]int64
+	reshape     **configpb.ModelTensorReshape
+
+	optional, ragged bool
+	// scatteredBy is the input whose shape says how much of a batch_output belongs to each request.
+	scatteredBy string
 }
 
-// declared returns the config's list named field. A type or shape that it leaves out stays zero.
-func declared[D declaration](c *config, field string, list []D) ([]infer.TensorInfo, error) {
+func (c *config) inputs() (list []declaration) {
+	for i, in := range c.GetInput() {
+		list = append(list, declaration{config: c, field: "input", name: in.GetName(), item: i,
+			dataType: &in.DataType, dims: &in.Dims, reshape: &in.Reshape, optional: in.GetOptional(), ragged: in.GetAllowRaggedBatch()})
+	}
+	return list
+}
+
+func (c *config) outputs() (list []declaration) {
+	sources := map[string]string{}
+	for _, scatter := range c.GetBatchOutput() {
+		for _, target := range scatter.GetTargetName() {
+			sources[target] = strings.Join(scatter.GetSourceInput(), "") // checkBatchTensors allows just one
+		}
+	}
+	for i, out := range c.GetOutput() {
+		list = append(list, declaration{config: c, field: "output", name: out.GetName(), item: i,
+			dataType: &out.DataType, dims: &out.Dims, reshape: &out.Reshape, scatteredBy: sources[out.GetName()]})
+	}
+	return list
+}
+
+func (d declaration) String() string { return fmt.Sprintf("%s %q", d.field, d.name) }
+
+func (d declaration) at(field ...string) place {
+	return d.config.at(d.field, append([]string{pbtxt.Item(d.item)}, field...)...)
+}
+
+func (c *config) withBatchAxis(dims []int64) []int64 {
+	shape := make([]int64, 0, len(dims)+1)
+	if c.GetMaxBatchSize() > 0 {
+		shape = append(shape, -1)
+	}
+	return append(shape, dims...)
+}
+
+// outer is the tensor as clients see it. A type or shape that the config leaves out is zero.
+func (d declaration) outer() infer.TensorInfo {
+	info := infer.TensorInfo{Name: d.name, Type: tensor.DataType(*d.dataType), Optional: d.optional, Ragged: d.ragged}
+	if len(*d.dims) > 0 {
+		info.Shape = d.config.withBatchAxis(*d.dims)
+	}
+	return info
+}
+
+// inner is one request's tensor after reshape.
+func (d declaration) inner() infer.TensorInfo {
+	info := d.outer()
+	if *d.reshape != nil {
+		info.Shape = d.config.withBatchAxis((*d.reshape).GetShape())
+	}
+	return info
+}
+
+// flat reports whether the model sees the elements of a whole batch in one row.
+func (d declaration) flat() bool { return d.ragged || d.scatteredBy != "" }
+
+// inModel is the tensor as the backend sees it.
+func (d declaration) inModel() infer.TensorInfo {
+	info := d.inner()
+	if d.flat() {
+		info.Shape, info.Ragged = []int64{-1}, false
+	}
+	return info
+}
+
+func describeAll(list []declaration, describe func(declaration) infer.TensorInfo) []infer.TensorInfo {
 	var infos []infer.TensorInfo
 	for _, d := range list {
-		info := infer.TensorInfo{Name: d.GetName(), Type: tensor.DataType(d.GetDataType()), Shape: d.GetDims()}
-		switch {
-		case info.Name == "":
-			return nil, fmt.Errorf("%s: an %s has no name", c.place(field), field)
-		case indexOf(infos, info.Name) >= 0:
-			return nil, fmt.Errorf("%s: %s %q is listed twice", c.place(field, info.Name, info.Name), field, info.Name)
-		case configpb.DataType_name[int32(d.GetDataType())] == "":
-			return nil, fmt.Errorf("%s: data_type %d is unknown", c.place(field, info.Name), d.GetDataType())
-		case slices.ContainsFunc(info.Shape, func(size int64) bool { return size < 1 && size != -1 }):
-			return nil, fmt.Errorf("%s: %s %q has dims %v; each must be 1 or more, or -1 for any size",
-				c.place(field, info.Name), field, info.Name, info.Shape)
-		case c.isEnsemble() && (info.Type == 0 || len(info.Shape) == 0):
-			return nil, fmt.Errorf("%s: %s %q of an ensemble needs data_type and dims", c.place(field, info.Name), field, info.Name)
-		}
-		if c.GetMaxBatchSize() > 0 && len(info.Shape) > 0 {
-			info.Shape = append([]int64{-1}, info.Shape...)
-		}
-		infos = append(infos, info)
+		infos = append(infos, describe(d))
 	}
-	return infos, nil
+	return infos
 }
 
-func (c *config) tensors() (inputs, outputs []infer.TensorInfo, err error) {
-	if inputs, err = declared(c, "input", c.GetInput()); err != nil {
-		return nil, nil, err
-	}
-	outputs, err = declared(c, "output", c.GetOutput())
-	return inputs, outputs, err
-}
-
-// completeTensors checks the config's tensors against the executor's, and takes from those what it leaves out.
-// A model needs all of its inputs, but a config that lists outputs hides the others.
-func (c *config) completeTensors(own infer.Description) (inputs, outputs []infer.TensorInfo, err error) {
-	if inputs, outputs, err = c.tensors(); err != nil {
-		return nil, nil, err
-	}
-	if err := c.narrow("input", inputs, own.Inputs); err != nil {
-		return nil, nil, err
-	}
-	if err := c.narrow("output", outputs, own.Outputs); err != nil {
-		return nil, nil, err
-	}
-	for _, info := range own.Inputs {
-		if indexOf(inputs, info.Name) < 0 {
-			inputs = append(inputs, info)
+func (c *config) checkTensors() error {
+	for _, list := range [][]declaration{c.inputs(), c.outputs()} {
+		listed := map[string]bool{}
+		for _, d := range list {
+			if listed[d.name] {
+				return d.at().errorf("%s is listed twice; remove one", d)
+			}
+			listed[d.name] = true
+			if err := d.check(); err != nil {
+				return err
+			}
 		}
-	}
-	if len(outputs) == 0 {
-		outputs = own.Outputs
-	}
-	return inputs, outputs, nil
-}
-
-// narrow makes each of infos the tensor that satisfies both the config and the model.
-func (c *config) narrow(field string, infos, own []infer.TensorInfo) error {
-	for i, info := range infos {
-		at := indexOf(own, info.Name)
-		if at < 0 {
-			return fmt.Errorf("%s: the model has no %s %q; it has %s", c.place(field, info.Name), field, info.Name, names(own))
-		}
-		if info.Type != 0 && info.Type != own[at].Type {
-			return fmt.Errorf("%s: %s %q is %s here, but %s in the model", c.place(field, info.Name), field, info.Name,
-				configpb.DataType(info.Type), configpb.DataType(own[at].Type))
-		}
-		shape, agree := narrowShape(info.Shape, own[at].Shape)
-		if !agree {
-			return fmt.Errorf("%s: %s %q has shape %v here, but %v in the model; dims leave out the first axis only if max_batch_size is above 0",
-				c.place(field, info.Name), field, info.Name, info.Shape, own[at].Shape)
-		}
-		infos[i].Type, infos[i].Shape = own[at].Type, shape
 	}
 	return nil
 }
 
-func narrowShape(configured, own []int64) (shape []int64, agree bool) {
-	if len(configured) == 0 {
-		return own, true
+func (d declaration) check() error {
+	dims, reshape := *d.dims, *d.reshape
+	switch {
+	case d.name == "":
+		return d.at().errorf("an %s has no name; give it the one that it has in the model", d.field)
+	case !validDims(dims):
+		return d.at("dims").errorf("%s has dims %s; %s", d, shapeText(dims), dimsRule)
+	case d.config.isEnsemble() && (*d.dataType == 0 || len(dims) == 0):
+		return d.at().errorf("%s of an ensemble needs data_type and dims", d)
+	case len(dims) == 0 && (reshape != nil || d.flat()):
+		return d.at().errorf("%s needs dims, as clients see another shape than the model does", d)
+	case reshape == nil:
+		return nil
+	case !validDims(reshape.GetShape()):
+		return d.at("reshape").errorf("%s has reshape %s; %s", d, shapeText(reshape.GetShape()), dimsRule)
 	}
-	if len(configured) != len(own) {
-		return nil, false
+	fixed, free := countAxes(dims)
+	if otherFixed, otherFree := countAxes(reshape.GetShape()); fixed != otherFixed || free != otherFree {
+		return d.at("reshape").errorf("%s has dims %s and reshape %s; give both the same number of elements, and of -1s",
+			d, shapeText(dims), shapeText(reshape.GetShape()))
 	}
-	for i, size := range configured {
-		if size != own[i] && size != -1 && own[i] != -1 {
-			return nil, false
-		}
-		shape = append(shape, max(size, own[i]))
-	}
-	return shape, true
+	return nil
 }
 
-// listTensors makes the config list exactly the described tensors, and keeps their other settings.
-// The description has the config's own tensors first, in order.
-func listTensors(config *configpb.ModelConfig, description infer.Description) {
-	dims := func(info infer.TensorInfo) []int64 { return info.Shape[min(config.GetMaxBatchSize(), 1):] }
-	for i, info := range description.Inputs {
-		if i == len(config.Input) {
-			config.Input = append(config.Input, &configpb.ModelInput{Name: info.Name})
-		}
-		config.Input[i].DataType, config.Input[i].Dims = configpb.DataType(info.Type), dims(info)
-	}
-	for i, info := range description.Outputs {
-		if i == len(config.Output) {
-			config.Output = append(config.Output, &configpb.ModelOutput{Name: info.Name})
-		}
-		config.Output[i].DataType, config.Output[i].Dims = configpb.DataType(info.Type), dims(info)
-	}
+const dimsRule = "each size must be 1 or more, or -1 for any, and their product at most 2^32"
+
+func validDims(dims []int64) bool {
+	fixed, _ := countAxes(dims)
+	return fixed > 0
 }
+
+// countAxes returns the product of the fixed sizes, which is 0 if no tensor can have them, and the number of free ones.
+func countAxes(dims []int64) (fixed, free int) {
+	sizes := slices.DeleteFunc(slices.Clone(dims), func(size int64) bool { return size == -1 })
+	fixed, _ = tensor.Count(sizes)
+	return fixed, len(dims) - len(sizes)
+}
+
+func shapeText(shape []int64) string { return strings.ReplaceAll(fmt.Sprint(shape), " ", ",") }
 
 func indexOf(infos []infer.TensorInfo, name string) int {
 	return slices.IndexFunc(infos, func(info infer.TensorInfo) bool { return info.Name == name })

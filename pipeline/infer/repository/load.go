@@ -17,6 +17,8 @@ type Options struct {
 	Log             *slog.Logger
 	NoAutoComplete  bool
 	BackendSettings map[string]map[string]string
+	RateLimiter     *infer.RateLimiter
+	Cache           *infer.Cache
 }
 
 // loader loads one model and the members under it. No two run at once.
