@@ -8,7 +8,7 @@ TENSORRT := pipeline/backend/tensorrt
 tensorrt-test: build
 	@$(SETUP) python
 	@$(TENSORRT)/testdata/fetch.sh
-	go test -tags tensorrt -count=1 -timeout 30m -v -run Wheel $(TESTFLAGS) ./$(TENSORRT)
+	go test -tags tensorrt -count=1 -timeout 30m -v -run Wheel $(TESTFLAGS) ./$(TENSORRT) ./pipeline/backend/onnx
 
 # GANTRY_LIBRARY_PATH may name libraries that are installed already. Otherwise TensorRT-RTX is fetched.
 tensorrt-gpu-test: build

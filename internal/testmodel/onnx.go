@@ -40,7 +40,7 @@ func TypeCode(t tensor.DataType) int {
 	}[t]
 }
 
-// AnyRank, as the only size of a shape, leaves even the number of axes open.
+// AnyRank as the only size of a shape leaves even the number of axes open.
 const AnyRank = -2
 
 func value(name string, t tensor.DataType, shape []int64) Message {
@@ -95,7 +95,7 @@ func Constant[T int32 | int64 | float32](name string, t tensor.DataType, shape [
 
 // ONNX is the file of a model whose graph has the given inputs, outputs, constants and nodes.
 func ONNX(parts ...Message) []byte {
-	graph := Message(slices.Concat(parts...)).With(2, "test")
+	graph := slices.Concat(parts...).With(2, "test")
 	return Message{}.With(1, 8).With(7, graph).With(8, Message{}.With(2, 17)).With(8, Message{}.With(1, "ai.onnx.ml").With(2, 3))
 }
 

@@ -19,10 +19,12 @@ type executor struct {
 	// idle is nil for a single session, which all calls share.
 	idle        chan *ort.Session
 	description infer.Description
+	// perItem is the outputs that must have a row for each item of a request.
+	perItem []infer.TensorInfo
 }
 
 // newExecutor completes the description. In it a nil shape is one of unknown rank.
-func newExecutor(sessions []*ort.Session, description infer.Description, batched bool) *executor {
+func newExecutor(sessions []*ort.Session, description infer.Description, spec infer.Spec, file *modelFile) *executor {
 	e := &executor{sessions: sessions, description: description}
 	if len(sessions) > 1 {
 		e.idle = make(chan *ort.Session, len(sessions))
@@ -31,7 +33,13 @@ func newExecutor(sessions []*ort.Session, description infer.Description, batched
 		}
 	}
 	e.description.Inputs, e.description.Outputs = describe(sessions[0].Inputs), describe(sessions[0].Outputs)
-	if e.Runner = rows.NewRunner(e.description, sessions[0].Pool, batched, e.run); !e.Joins() {
+	batched := spec.MaxBatchSize > 0
+	if batched {
+		if e.perItem = spec.Outputs; len(e.perItem) == 0 {
+			e.perItem = e.description.Outputs
+		}
+	}
+	if e.Runner = rows.NewRunner(e.description, sessions[0].Pool, batched && file.keepsRows(sessions[0]), e.run); !e.Joins() {
 		e.description.UsefulBatchSize = 1
 	}
 	return e
@@ -46,6 +54,28 @@ func describe(infos []ort.Info) []infer.TensorInfo {
 }
 
 func (e *executor) Describe() infer.Description { return e.description }
+
+func (e *executor) Execute(batch []*infer.Request) []infer.Result {
+	results := e.Runner.Execute(batch)
+	for i, request := range batch {
+		if err := e.checkRows(request, results[i].Outputs); err != nil {
+			results[i].Outputs.Release()
+			results[i] = infer.Result{Err: err}
+		}
+	}
+	return results
+}
+
+// checkRows blames the config, and so the server, for an output that it wrongly says is batched.
+func (e *executor) checkRows(request *infer.Request, outputs infer.Tensors) error {
+	for _, info := range e.perItem {
+		if output := outputs[info.Name]; output != nil && (len(output.Shape) == 0 || output.Shape[0] != e.Rows(request)) {
+			return fmt.Errorf("output %s has shape %v for a batch of %d, so its first axis is not the batch; "+
+				"give the model a config that lists its inputs and outputs, with max_batch_size 0", info.Name, output.Shape, e.Rows(request))
+		}
+	}
+	return nil
+}
 
 func (e *executor) Close() error { return closeAll(e.sessions) }
 

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -118,13 +119,30 @@ func TestInputWithAnInitialiserIsOptional(t *testing.T) {
 	expectFloats(t, execute(t, model, plain, given)[1], "y", 15)
 }
 
-func TestRowsThatAddUpByChanceAreNotSplit(t *testing.T) {
-	model := load(t, writeModel(t, tm.ONNX(tm.Input("x", tensor.FP32, -1, 2), tm.Output("y", tensor.FP32, -1),
-		tm.Node("Cast", []string{"x"}, "set", tm.Int("to", tm.TypeCode(tensor.Bool))), tm.Constant[int64]("all", tensor.Int64, []int64{1}, -1),
-		tm.Node("Reshape", []string{"set", "all"}, "flat"), tm.Node("Compress", []string{"x", "flat"}, "y"))), 4)
-	results := execute(t, model, infer.Tensors{"x": row(t, 7, 8)}, infer.Tensors{"x": row(t, 0, 0)})
-	expectFloats(t, results[0], "y", 7, 8)
-	expectFloats(t, results[1], "y")
+func TestOutputWhoseRowsAreNotTheBatchIsNeverSplit(t *testing.T) {
+	for name, nodes := range map[string]tm.Message{
+		"twice the rows": tm.Node("Concat", []string{"x", "x"}, "y", tm.Int("axis", 0)),
+		"rows that add up by chance": slices.Concat(tm.Node("Cast", []string{"x"}, "set", tm.Int("to", tm.TypeCode(tensor.Bool))),
+			tm.Constant[int64]("all", tensor.Int64, []int64{1}, -1), tm.Node("Reshape", []string{"set", "all"}, "flat"),
+			tm.Node("Compress", []string{"x", "flat"}, "y")),
+	} {
+		spec := infer.Spec{MaxBatchSize: 4, File: writeModel(t, tm.ONNX(tm.Input("x", tensor.FP32, -1, 2), nodes,
+			tm.Output("y", tensor.FP32, tm.AnyRank), tm.Output("z", tensor.FP32, -1, 2), tm.Node("Neg", []string{"x"}, "z")))}
+		run := func() []infer.Result {
+			model, err := tryLoad(t, spec, nil)
+			if err != nil {
+				t.Fatal(err)
+			}
+			return execute(t, model, infer.Tensors{"x": row(t, 0, 0)}, infer.Tensors{"x": row(t, 7, 8)})
+		}
+		for _, result := range run() {
+			if result.Err == nil || !strings.Contains(result.Err.Error(), "max_batch_size 0") {
+				t.Errorf("%s: got %v", name, result.Err)
+			}
+		}
+		spec.Outputs = []infer.TensorInfo{{Name: "z"}}
+		expectFloats(t, run()[1], "z", -7, -8)
+	}
 }
 
 func TestBadValuesFailOnlyTheirRequest(t *testing.T) {
@@ -137,6 +155,28 @@ func TestBadValuesFailOnlyTheirRequest(t *testing.T) {
 		for _, bad := range []infer.Tensors{pair(1, 0), pair(1, 2, 3)} {
 			if results := execute(t, model, bad, pair(2, 2)); !errors.Is(results[0].Err, infer.ErrInvalid) || results[1].Err != nil {
 				t.Errorf("%s: got %v and %v", operator, results[0].Err, results[1].Err)
+			}
+		}
+	}
+}
+
+func TestDivisionThatOverflowsWrapsAround(t *testing.T) {
+	wraps(t, tensor.Int32, int32(math.MinInt32))
+	wraps(t, tensor.Int64, int64(math.MinInt64))
+}
+
+func wraps[T int32 | int64](t *testing.T, dataType tensor.DataType, least T) {
+	t.Helper()
+	const count = 1 << 16 // enough to reach ONNX Runtime's own threads
+	for operator, want := range map[string][]T{"Div": {least, -7}, "Mod": {0, 0}} {
+		model := load(t, writeModel(t, tm.ONNX(tm.Input("a", dataType, -1), tm.Input("b", dataType, -1), tm.Output("y", dataType, -1),
+			tm.Node(operator, []string{"a", "b"}, "y"))), 0)
+		a := numbers(t, dataType, []int64{count}, slices.Repeat([]T{least, 7}, count/2)...)
+		for _, divisors := range []int{1, count} {
+			b := numbers(t, dataType, []int64{int64(divisors)}, slices.Repeat([]T{-1}, divisors)...)
+			result := execute(t, model, infer.Tensors{"a": a, "b": b})[0]
+			if result.Err != nil || !slices.Equal(tensor.Values[T](result.Outputs["y"]), slices.Repeat(want, count/2)) {
+				t.Errorf("%s of %s by %d divisors is not %v; error %v", operator, dataType, divisors, want, result.Err)
 			}
 		}
 	}

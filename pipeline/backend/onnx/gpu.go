@@ -106,7 +106,7 @@ func (p *Provider) Load(ctx context.Context, spec infer.Spec) (infer.Executor, e
 	}
 	settings.warnOfUnused(p.Name)
 	description := infer.Description{Instances: len(sessions), Placed: len(spec.GPUs) > 0, Engine: p.Name, Precision: precision}
-	return newExecutor(sessions, description, spec.MaxBatchSize > 0 && file.keepsRows(sessions[0])), nil
+	return newExecutor(sessions, description, spec, file), nil
 }
 
 func (p *Provider) options(s *settings) (options ort.Options, precision string, err error) {

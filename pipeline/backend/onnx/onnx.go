@@ -72,7 +72,7 @@ func (b *backend) Load(ctx context.Context, spec infer.Spec) (infer.Executor, er
 	if own {
 		description.UsefulBatchSize = usefulPictures
 	}
-	return newExecutor([]*ort.Session{session}, description, spec.MaxBatchSize > 0 && file.keepsRows(session)), nil
+	return newExecutor([]*ort.Session{session}, description, spec, file), nil
 }
 
 // isOwnNetwork reports whether `gantry model add` wrote the model, and so chose its max_batch_size for a GPU.

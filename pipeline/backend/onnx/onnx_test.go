@@ -145,9 +145,6 @@ func TestBatches(t *testing.T) {
 	}
 	// A running total shows whether requests ran together.
 	totals := func(b *graph.Builder) string { return b.Op("CumSum", nil, lookUp(b), b.Int(0)) }
-	twice := func(b *graph.Builder) string {
-		return b.Op("Concat", graph.Attributes{"axis": 0}, lookUp(b), lookUp(b))
-	}
 	for name, c := range map[string]struct {
 		finish       func(*graph.Builder) string
 		maxBatchSize int
@@ -157,7 +154,6 @@ func TestBatches(t *testing.T) {
 		"joined":          {totals, 8, [][]byte{{0}, {1, 2}, {0}}, [][]float32{{10}, {30, 60}, {70}}},
 		"no batch axis":   {totals, 0, [][]byte{{0}, {1, 2}}, [][]float32{{10}, {20, 50}}},
 		"one bad request": {lookUp, 8, [][]byte{{0}, {9}, {2}}, [][]float32{{10}, nil, {30}}},
-		"rows differ":     {twice, 8, [][]byte{{0}, {1}}, [][]float32{{10, 10}, {20, 20}}},
 	} {
 		var batch []*infer.Request
 		for _, data := range c.given {

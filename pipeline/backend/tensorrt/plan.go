@@ -11,20 +11,13 @@ import (
 	"path/filepath"
 	"slices"
 
-	"google.golang.org/protobuf/encoding/prototext"
-
-	"gantry/internal/textfile"
-	"gantry/internal/tritonpb/configpb"
 	"gantry/pipeline/infer"
 	"gantry/pipeline/internal/graph"
 	"gantry/pipeline/tensor"
 )
 
-const (
-	maxConfigBytes = 1 << 20
-	// A plan travels inside an ONNX model, which protobuf limits to 2 GiB.
-	maxPlanBytes = 2<<30 - 1<<20
-)
+// A plan travels inside an ONNX model, which protobuf limits to 2 GiB.
+const maxPlanBytes = 2<<30 - 1<<20
 
 // Plans returns the backend for Triton's model.plan: an engine that TensorRT has built already.
 func (b *Backend) Plans() infer.Backend { return plans{b} }
@@ -37,13 +30,12 @@ func (b plans) Load(ctx context.Context, spec infer.Spec) (infer.Executor, error
 	if err != nil {
 		return nil, err
 	}
-	inputs, outputs, err := readSignature(filepath.Join(filepath.Dir(spec.Dir), "config.pbtxt"))
-	if err != nil {
+	if err := checkPlanSignature(spec); err != nil {
 		return nil, err
 	}
 	var failures []error
 	for _, p := range slices.Backward(b.providers) { // Triton's plans are TensorRT's, not TensorRT-RTX's
-		n := &network{inputs: inputs, outputs: outputs, precision: "unknown"}
+		n := &network{inputs: spec.Inputs, outputs: spec.Outputs, precision: "unknown"}
 		if n.direct, err = wrapPlan(plan, p, n); err != nil {
 			return nil, err
 		}
@@ -77,35 +69,14 @@ func readPlan(path string) ([]byte, error) {
 	return plan, err
 }
 
-// readSignature takes the tensors from the config, as only TensorRT itself can read them from a plan.
-func readSignature(path string) (inputs, outputs []infer.TensorInfo, err error) {
-	const wayOut = "list every input and output of the plan there, each with its name, data_type and dims"
-	text, err := textfile.Read(path, maxConfigBytes)
-	var config configpb.ModelConfig
-	if err == nil {
-		err = prototext.Unmarshal([]byte(text), &config)
+// checkPlanSignature wants the config to describe the tensors, as only TensorRT itself can read them from a plan.
+func checkPlanSignature(spec infer.Spec) error {
+	vague := func(info infer.TensorInfo) bool { return info.Type.Size() == 0 || info.Shape == nil }
+	if len(spec.Inputs) == 0 || len(spec.Outputs) == 0 || slices.ContainsFunc(slices.Concat(spec.Inputs, spec.Outputs), vague) {
+		return errors.New("the config does not describe the plan's numeric tensors; " +
+			"list every input and output of the plan there, each with its name, data_type and dims")
 	}
-	if err != nil {
-		return nil, nil, fmt.Errorf("%w; %s", err, wayOut)
-	}
-	complete := len(config.GetInput()) > 0 && len(config.GetOutput()) > 0
-	info := func(name string, dataType configpb.DataType, dims []int64) infer.TensorInfo {
-		complete = complete && tensor.DataType(dataType).Size() > 0 && len(dims) > 0
-		if config.GetMaxBatchSize() > 0 {
-			dims = append([]int64{-1}, dims...)
-		}
-		return infer.TensorInfo{Name: name, Type: tensor.DataType(dataType), Shape: dims}
-	}
-	for _, input := range config.GetInput() {
-		inputs = append(inputs, info(input.GetName(), input.GetDataType(), input.GetDims()))
-	}
-	for _, output := range config.GetOutput() {
-		outputs = append(outputs, info(output.GetName(), output.GetDataType(), output.GetDims()))
-	}
-	if !complete {
-		return nil, nil, fmt.Errorf("%s does not describe the plan's numeric tensors; %s", path, wayOut)
-	}
-	return inputs, outputs, nil
+	return nil
 }
 
 // wrapPlan makes the ONNX model of one EPContext node, in which providers take an engine that is built already.

@@ -83,7 +83,6 @@ func TestPlanThatCannotLoadSaysWhatToDo(t *testing.T) {
 		{planConfig, []byte("ftrt"), []string{"EPContext", "execution provider", "trtexec --onnx", `backend "onnxruntime"`}},
 		{planConfig, nil, []string{"copy the plan again"}},
 		{`backend: "tensorrt"`, []byte("ftrt"), []string{"list every input and output"}},
-		{strings.Replace(planConfig, "dims: 2", "dims: -1", 1), []byte("ftrt"), []string{"only the batch of a 16-bit output"}},
 	} {
 		err := openPlan(t, newRig(t).backend(t), c.config, c.plan).Err()
 		for _, want := range c.want {

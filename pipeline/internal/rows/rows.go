@@ -52,14 +52,14 @@ func (r *Runner) Execute(batch []*infer.Request) []infer.Result {
 	for i, request := range batch {
 		results[i].Outputs, results[i].Err = r.runNamed(request.Inputs)
 		if r.joins && results[i].Err == nil {
-			r.checkRows(results[i].Outputs, r.rows(request))
+			r.checkRows(results[i].Outputs, r.Rows(request))
 		}
 	}
 	return results
 }
 
-// rows is the request's batch size, or -1 if it has no input to tell that by.
-func (r *Runner) rows(request *infer.Request) int64 {
+// Rows is the request's batch size, or -1 if it has no input to tell that by.
+func (r *Runner) Rows(request *infer.Request) int64 {
 	for _, info := range r.inputs {
 		if input := request.Inputs[info.Name]; input != nil && len(input.Shape) > 0 {
 			return input.Shape[0]
@@ -154,7 +154,7 @@ func Join(pool *tensor.Pool, parts []*tensor.Tensor) (*tensor.Tensor, error) {
 func (r *Runner) split(outputs infer.Tensors, batch []*infer.Request) ([]infer.Result, error) {
 	bounds := make([]int64, len(batch)+1)
 	for i, request := range batch {
-		bounds[i+1] = bounds[i] + r.rows(request)
+		bounds[i+1] = bounds[i] + r.Rows(request)
 	}
 	if !r.checkRows(outputs, bounds[len(batch)]) {
 		return nil, errors.New("an output's first axis is not the batch")

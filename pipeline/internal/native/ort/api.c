@@ -43,6 +43,7 @@ char *ort_bind(const char *path) {
 	void *library = dlopen(path, RTLD_NOW | RTLD_NOLOAD);
 	const base *(*get_base)(void) = library ? dlsym(library, "OrtGetApiBase") : NULL;
 	if (!get_base || !(api = get_base()->get_api(API_VERSION))) return strdup("it lacks ONNX Runtime's C API");
+	ort_survive_overflow(get_base);
 	char *failure = NULL;
 	CALL(CreateEnv, (int, const char *, void **), LOG_FATAL, "gantry", &env); // the process's one, which exists already
 	CALL(CreateCpuMemoryInfo, (int, int, void **), 0, 0, &host_memory);

@@ -29,6 +29,9 @@ typedef struct {
 // ort_bind takes a library that is loaded already.
 char *ort_bind(const char *path);
 
+// ort_survive_overflow guards the integer divisions of the library that holds the function.
+void ort_survive_overflow(void *function);
+
 // ort_open reads the file at path, or else the model in memory.
 char *ort_open(const char *path, const void *model, size_t size, void *options, void **session);
 void ort_close(void *session);

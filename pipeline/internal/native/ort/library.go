@@ -18,11 +18,14 @@ import (
 
 const (
 	libraryName = "libonnxruntime.so"
-	// CUDAFile and TensorRTFile hold ONNX Runtime's own GPU providers.
-	CUDAFile     = "libonnxruntime_providers_cuda.so"
-	TensorRTFile = "libonnxruntime_providers_tensorrt.so"
 	// oldestMinor is the first release, 1.25, with the API that the binding asks for.
 	oldestMinor = 25
+)
+
+// The files of ONNX Runtime's own GPU providers.
+const (
+	CUDAFile     = "libonnxruntime_providers_cuda.so"
+	TensorRTFile = "libonnxruntime_providers_tensorrt.so"
 )
 
 // opening guards the binding, which keeps one library and one environment for the whole process.

@@ -112,7 +112,7 @@ func newSession(shrink string, configure func(*onnxruntime.SessionOptions) error
 	}
 	arenas := C.CString(shrink)
 	defer C.free(unsafe.Pointer(arenas))
-	err = failure(C.ort_run_options(arenas, &runOptions))
+	err = failure(C.ort_run_options(arenas, &runOptions)) //nolint:gocritic // it reads the check that cgo adds
 	s := &Session{session: session, runOptions: runOptions}
 	if err != nil {
 		return nil, errors.Join(err, s.Close())
@@ -129,7 +129,7 @@ func (s *Session) describe(role C.int) ([]Info, error) {
 	infos := make([]Info, count)
 	for i := range infos {
 		var raw C.ort_info
-		err := failure(C.ort_describe(s.session, role, C.size_t(i), &raw))
+		err := failure(C.ort_describe(s.session, role, C.size_t(i), &raw)) //nolint:gocritic // it reads the check that cgo adds
 		info := Info{Name: takeString(raw.name), FirstAxis: takeString(raw.batch), Type: dataType(raw._type), HasDefault: role == C.ORT_INITIALIZER}
 		switch {
 		case err != nil:
