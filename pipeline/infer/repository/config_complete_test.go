@@ -8,6 +8,9 @@ import (
 	"strings"
 	"testing"
 
+	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/proto"
+
 	"gantry/internal/testmodel"
 	"gantry/pipeline/infer"
 	"gantry/pipeline/tensor"
@@ -50,6 +53,15 @@ func TestConfigIsCompletedFromTheGraph(t *testing.T) {
 				shape, values = []int64{1, 1}[:len(c.shape)+1], "[-5]"
 			}
 			b.expectAnswer(model, infer.Tensors{"INPUT0": b.ints(shape, 5, 6)}, "OUTPUT0"+shapeText(shape)+"="+values)
+
+			// Clients read a config, and send it back in a load call.
+			again, err := parseConfigJSON(protojson.Format(model.config))
+			if err != nil {
+				t.Fatal(err)
+			}
+			if reloaded, err := b.tryConfig(again); err != nil || !proto.Equal(reloaded.config, model.config) || b.log.Len() > 0 {
+				t.Errorf("its own config gave %v, %v, and the log %q", reloaded.config, err, &b.log)
+			}
 		})
 	}
 }

@@ -129,7 +129,10 @@ func (b *builder) instanceLimit(own infer.Description) int {
 func (c *config) reportGroups(running infer.Description) {
 	onGPU := runsOnGPU(running)
 	if len(c.GetInstanceGroup()) == 0 {
-		c.InstanceGroup = []*instanceGroup{{Name: c.GetName(), Count: int32(running.Instances)}}
+		c.InstanceGroup = []*instanceGroup{{Name: c.GetName()}}
+		if !onGPU { // one instance on a GPU overlaps several batches
+			c.InstanceGroup[0].Count = int32(running.Instances)
+		}
 	}
 	for i, group := range c.GetInstanceGroup() {
 		group.Name = cmp.Or(group.GetName(), fmt.Sprintf("%s_%d", c.GetName(), i))

@@ -18,8 +18,8 @@ import (
 )
 
 const (
-	// maxWarmupBytes holds for the inputs of one sample, times its batch_size.
-	maxWarmupBytes = 1 << 30
+	// maxWarmupBytes holds for the inputs of one sample, times its batch_size and the instances that each join such a batch.
+	maxWarmupBytes = 4 << 30
 	maxWarmupBatch = 1 << 16
 	maxWarmupCount = 10_000
 )
@@ -39,7 +39,7 @@ func (b *builder) warmUp(ctx context.Context, executor infer.Executor, s serving
 		case sample.GetCount() > maxWarmupCount:
 			return at("count").errorf("model_warmup has count %d; the limit is %d", sample.GetCount(), maxWarmupCount)
 		}
-		inputs, err := b.sampleInputs(sample, taken, at)
+		inputs, err := b.sampleInputs(sample, taken, maxWarmupBytes/int(size)/s.running(executor), at)
 		if err == nil {
 			batch := slices.Repeat([]*infer.Request{{Inputs: inputs}}, int(size))
 			if err = runOnAll(ctx, executor, batch, s.running(executor), int(max(sample.GetCount(), 1))); err != nil {
@@ -53,14 +53,14 @@ func (b *builder) warmUp(ctx context.Context, executor infer.Executor, s serving
 	return nil
 }
 
-// sampleInputs makes one item of the sample. The caller releases the tensors, even after an error.
-func (b *builder) sampleInputs(sample *configpb.ModelWarmup, taken []infer.TensorInfo, at func(...string) place) (infer.Tensors, error) {
+// sampleInputs makes one item of the sample, in room bytes. The caller releases the tensors, even after an error.
+func (b *builder) sampleInputs(sample *configpb.ModelWarmup, taken []infer.TensorInfo, room int, at func(...string) place) (infer.Tensors, error) {
 	for _, info := range taken {
 		if sample.GetInputs()[info.Name] == nil && !info.Optional {
 			return nil, at().errorf("model_warmup %q lacks the input %q; add it to its inputs", sample.GetName(), info.Name)
 		}
 	}
-	inputs, room := infer.Tensors{}, maxWarmupBytes/int(sample.GetBatchSize())
+	inputs := infer.Tensors{}
 	for _, name := range sortedKeys(sample.GetInputs()) {
 		if slices.ContainsFunc(b.batchInputs(), func(in batchInput) bool { return in.name == name }) {
 			b.warn(at("inputs", name), "the model_warmup input %q, which batch_input makes", name)

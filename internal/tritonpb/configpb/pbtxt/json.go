@@ -14,18 +14,31 @@ import (
 	"gantry/internal/tritonpb/configpb"
 )
 
-// A string is matched whole, so that a comma inside one is left alone.
-var stringOrLastComma = regexp.MustCompile(`(?s)"(?:[^"\\]|\\.)*"|,\s*[\]}]`)
+var (
+	// looseToken is a string, a comma after a last item, or a bare key. Strings match whole, so that what they hold is left alone.
+	looseToken = regexp.MustCompile(`(?s)"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|,\s*[\]}]|[A-Za-z_]\w*\s*:`)
+	requote    = strings.NewReplacer(`\\`, `\\`, `\'`, `'`, `\"`, `\"`, `"`, `\"`)
+)
+
+func tidyToken(token string) string {
+	switch token[0] {
+	case '"':
+		return token
+	case '\'':
+		return `"` + requote.Replace(token[1:len(token)-1]) + `"`
+	case ',':
+		return token[1:]
+	}
+	return `"` + strings.TrimSpace(token[:len(token)-1]) + `":`
+}
 
 // ParseJSON reads protobuf's JSON form. Like Triton, it also takes enums in any case, a bool in quotes,
-// one value for a list, and a comma after the last item.
+// one value for a list, a comma after the last item, single quotes and bare keys.
 func ParseJSON(text string) (*configpb.ModelConfig, error) {
 	if len(text) > MaxBytes {
 		return nil, fmt.Errorf("it has %d bytes; the limit is %d", len(text), MaxBytes)
 	}
-	text = stringOrLastComma.ReplaceAllStringFunc(strings.TrimPrefix(text, "\uFEFF"), func(match string) string {
-		return strings.TrimPrefix(match, ",")
-	})
+	text = looseToken.ReplaceAllStringFunc(strings.TrimPrefix(text, "\uFEFF"), tidyToken)
 	decoder := json.NewDecoder(strings.NewReader(text))
 	decoder.UseNumber()
 	var tree map[string]any

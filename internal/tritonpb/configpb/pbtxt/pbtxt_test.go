@@ -87,12 +87,12 @@ func TestOutline(t *testing.T) {
 	}
 }
 
-const looseJSON = `{"name": "a,]", "maxBatchSize": "8", "platform": null, "input": {"data_type": "type_fp32", "dims": 3, "optional": "true"},
+const looseJSON = `{"name": "a,]", backend : 'b: "it\'s"', "maxBatchSize": "8", "platform": null, "input": {"data_type": "type_fp32", "dims": 3, "optional": "true"},
 	"dynamic_batching": {"priority_levels": 18446744073709551615, "priority_queue_policy": {"1": {"timeout_action": "delay"},},},}`
 
 func TestJSON(t *testing.T) {
 	got, err := ParseJSON(looseJSON)
-	expect(t, looseJSON, got, err, `name: "a,]" max_batch_size: 8 input { data_type: TYPE_FP32 dims: 3 optional: true }
+	expect(t, looseJSON, got, err, `name: "a,]" backend: "b: \"it's\"" max_batch_size: 8 input { data_type: TYPE_FP32 dims: 3 optional: true }
 		dynamic_batching { priority_levels: 18446744073709551615 priority_queue_policy { key: 1 value { timeout_action: DELAY } } }`)
 	for given, want := range map[string]string{
 		`{"max_batchsize": 1}`: `unknown field "max_batchsize"`, `name: "m"`: "one JSON object", `{} {}`: "more follows", `[]`: "one JSON object",
