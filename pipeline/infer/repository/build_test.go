@@ -25,7 +25,7 @@ func TestBuildPlacesAndReportsInstances(t *testing.T) {
 		running                  int
 	}{
 		{"cpu", ``, `{ name: "m" count: 4 kind: KIND_CPU }`, nil, 4},
-		{"tensorrt", ``, `{ name: "m" count: 1 kind: KIND_GPU }`, nil, 4},
+		{"tensorrt", ``, `{ name: "m" count: 4 kind: KIND_GPU gpus: 0 }`, nil, 4},
 		{"cpu", `{ kind: KIND_CPU }`, `{ name: "m_0" count: 2 kind: KIND_CPU }`, nil, 2},
 		{"cpu", `{ count: 9 gpus: 0 }, { name: "idle" passive: true }`, `{ name: "m_0" count: 9 kind: KIND_CPU }, { name: "idle" count: 2 kind: KIND_CPU passive: true }`,
 			slices.Repeat([]int{0}, 9), 9},

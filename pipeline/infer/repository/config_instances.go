@@ -129,9 +129,9 @@ func (b *builder) instanceLimit(own infer.Description) int {
 func (c *config) reportGroups(running infer.Description) {
 	onGPU := runsOnGPU(running)
 	if len(c.GetInstanceGroup()) == 0 {
-		c.InstanceGroup = []*instanceGroup{{Name: c.GetName()}}
-		if !onGPU { // one instance on a GPU overlaps several batches
-			c.InstanceGroup[0].Count = int32(running.Instances)
+		c.InstanceGroup = []*instanceGroup{{Name: c.GetName(), Count: int32(running.Instances)}}
+		if onGPU { // left to itself, an engine uses the first card
+			c.InstanceGroup[0].Gpus = []int32{0}
 		}
 	}
 	for i, group := range c.GetInstanceGroup() {
