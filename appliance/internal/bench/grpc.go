@@ -31,7 +31,7 @@ func (b *Bench) GRPC(ctx context.Context, picture *Picture) (*Report, error) {
 	}
 	var serving sync.WaitGroup
 	defer serving.Wait()
-	server := kserve.NewGRPC(b.Repository, kserve.Options{Log: b.Log})
+	server := kserve.New(b.Repository, kserve.Options{Log: b.Log}).GRPC()
 	defer server.GracefulStop()
 	serving.Go(func() { _ = server.Serve(listener) }) // a failure shows in the client's calls
 

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"gantry/appliance/internal/shm"
 	"gantry/pipeline/infer"
 	"gantry/pipeline/infer/repository"
 	"gantry/pipeline/tensor"
@@ -19,15 +20,14 @@ const (
 	lengthPrefix = 4 // bytes before each element of a BYTES tensor
 )
 
-// parameters hold a string, bool, int64, uint64 or float64 each.
-type parameters = map[string]any
-
-// call is an inference request, built up by either protocol. Its inputs are Go memory, which needs no releasing.
+// call is an inference request, built up by either protocol.
 type call struct {
+	service *service
 	model   *repository.Model
 	ticket  *ticket
-	turns   *turns
 	request infer.Request
+	forms   map[string]form // by output, for those that are not simply returned
+	spans   []*shm.Span
 }
 
 // input is a tensor whose data is still to be read.
@@ -35,26 +35,45 @@ type input struct {
 	infer.TensorInfo
 	count  int
 	base64 bool
+	shared *shm.Span // unless nil, the request carries no data for it: call fillShared
+}
+
+// form is how a client wants an output.
+type form struct {
+	classes uint64
+	shared  *shm.Span
 }
 
 // output is a result, in the order in which the response lists it.
 type output struct {
 	name string
 	*tensor.Tensor
+	shared bool // already written to shared memory: the response has only its name, type and shape
 }
 
-func (s *service) newCall(model *repository.Model, t *ticket) *call {
-	return &call{model: model, ticket: t, turns: &s.turns, request: infer.Request{Inputs: infer.Tensors{}}}
+// begin starts a call, which keeps its model loaded until end. The ticket stays the caller's.
+func (s *service) begin(name, versionText string, t *ticket) (*call, error) {
+	version, err := parseVersion(versionText)
+	if err != nil {
+		return nil, err
+	}
+	model, err := s.repo.Acquire(name, version)
+	if err != nil {
+		return nil, err
+	}
+	return &call{service: s, model: model, ticket: t, request: infer.Request{Inputs: infer.Tensors{}}}, nil
 }
 
-func (c *call) setParameters(values parameters) error {
-	for name := range values {
-		if strings.HasPrefix(name, "triton_") {
-			return invalid("parameter '%s' starts with triton_, which is reserved", name)
+func (c *call) end() {
+	for _, t := range c.request.Inputs {
+		if t != nil { // or it was declared and never filled
+			t.Release()
 		}
 	}
-	c.request.Parameters = values
-	return nil
+	for _, span := range c.spans {
+		span.Release()
+	}
+	c.model.Release()
 }
 
 // declare checks what a request says of an input. An ensemble would also take its inner tensors, which are no part of
@@ -66,9 +85,6 @@ func (c *call) declare(name, datatype string, shape []int64, values parameters) 
 	}
 	if _, repeated := c.request.Inputs[name]; repeated {
 		return input{}, invalid("input '%s' already exists in request", name)
-	}
-	if values["shared_memory_region"] != nil {
-		return input{}, unsupported("input '%s': shared memory is not supported; send the tensor in the request", name)
 	}
 	in := input{TensorInfo: infer.TensorInfo{Name: name, Shape: shape}, base64: values["content_type"] == "base64"}
 	var err error
@@ -84,13 +100,19 @@ func (c *call) declare(name, datatype string, shape []int64, values parameters) 
 	if in.count, err = tensor.Count(shape); err != nil {
 		return input{}, invalid("input '%s': %w", name, err)
 	}
+	if in.shared, err = c.span(values); err != nil {
+		return input{}, fmt.Errorf("input '%s': %w", name, err)
+	}
 	c.request.Inputs[name] = nil
 	return in, nil
 }
 
 // fill gives a declared input its data, in the binary layout.
-func (c *call) fill(in input, data []byte) error {
-	t, err := tensor.View(tensor.Wrap(data), in.Type, in.Shape...)
+func (c *call) fill(in input, data []byte) error { return c.fillBuffer(in, tensor.Wrap(data)) }
+
+// fillBuffer is fill for memory that may be pooled. It borrows the buffer.
+func (c *call) fillBuffer(in input, buffer *tensor.Buffer) error {
+	t, err := tensor.View(buffer, in.Type, in.Shape...)
 	if err != nil {
 		return invalid("input '%s': %w", in.Name, err)
 	}
@@ -98,11 +120,11 @@ func (c *call) fill(in input, data []byte) error {
 		c.request.Inputs[in.Name] = t
 		return nil
 	}
-	const sliceHeader = 24
-	if err := c.ticket.reserve(int64(len(data) + in.count*sliceHeader)); err != nil {
+	defer t.Release()
+	if err := c.ticket.reserve(int64(t.Size() + in.count*costOfSlice)); err != nil {
 		return err
 	}
-	decoded := make([]byte, 0, len(data))
+	decoded := make([]byte, 0, t.Size())
 	for i, element := range t.Elements() {
 		start := len(decoded)
 		unpadded := bytes.TrimRight(element, "= \t\r\n")
@@ -117,58 +139,101 @@ func (c *call) fill(in input, data []byte) error {
 
 // want adds an output to those that the response lists.
 func (c *call) want(name string, values parameters) error {
-	switch classes := values["classification"]; {
-	case slices.Contains(c.request.Outputs, name):
+	infos := c.model.Description().Outputs
+	index := slices.IndexFunc(infos, func(info infer.TensorInfo) bool { return info.Name == name })
+	if index < 0 {
+		return invalid("unexpected inference output '%s' for model '%s', which gives %s", name, c.model.Name(), names(infos))
+	}
+	if slices.Contains(c.request.Outputs, name) {
 		return invalid("output '%s' already exists in request", name)
-	case len(c.request.Outputs) >= len(c.model.Description().Outputs):
-		return invalid("the request names more outputs than model '%s' has: %s", c.model.Name(), names(c.model.Description().Outputs))
-	case classes != nil && classes != int64(0):
-		return unsupported("output '%s': classification is not supported; ask for the scores themselves", name)
-	case values["shared_memory_region"] != nil:
-		return unsupported("output '%s': shared memory is not supported; read the tensor from the response", name)
+	}
+	f, err := c.formOf(infos[index], values)
+	if err != nil {
+		return fmt.Errorf("output '%s': %w", name, err)
+	}
+	if f != (form{}) {
+		if c.forms == nil {
+			c.forms = map[string]form{}
+		}
+		c.forms[name] = f
 	}
 	c.request.Outputs = append(c.request.Outputs, name)
 	return nil
 }
 
+func (c *call) formOf(info infer.TensorInfo, values parameters) (f form, err error) {
+	if f.classes, err = unsignedParameter(values, "classification"); err != nil {
+		return form{}, err
+	}
+	switch {
+	case f.classes > 0 && values[regionParameter] != nil:
+		return form{}, invalid("classification cannot be combined with shared memory")
+	case f.classes > 0 && rankers[info.Type] == nil:
+		return form{}, invalid("classification is not available for %s; it needs integers, FP32 or FP64", info.Type)
+	}
+	f.shared, err = c.span(values)
+	return f, err
+}
+
 // run lends the model's outputs to respond.
 func (c *call) run(ctx context.Context, respond func([]output) error) error {
-	results, err := c.infer(ctx)
+	if err := c.accept(); err != nil {
+		return err
+	}
+	return c.runAccepted(ctx, respond)
+}
+
+// accept refuses new work once the server is draining. The rest of an open sequence is not new.
+func (c *call) accept() error {
+	if c.service.draining() && (!inSequence(&c.request) || c.request.Sequence.Start || c.service.repo.OpenSequences() == 0) {
+		return errDraining
+	}
+	return nil
+}
+
+func (c *call) runAccepted(ctx context.Context, respond func([]output) error) error {
+	results, err := c.service.turns.infer(ctx, c.model, &c.request)
 	if err != nil {
 		return err
 	}
 	defer results.Release()
+	outputs := make([]output, 0, len(results))
+	for _, name := range c.request.Outputs {
+		outputs = append(outputs, output{name: name, Tensor: results[name]})
+	}
+	if len(outputs) == 0 {
+		for _, info := range c.model.Description().Outputs {
+			outputs = append(outputs, output{name: info.Name, Tensor: results[info.Name]})
+		}
+	}
+	// An ensemble has no output from a step that optional inputs left out.
+	outputs = slices.DeleteFunc(outputs, func(out output) bool { return out.Tensor == nil })
 	size := 0
-	for _, result := range results {
-		size += result.Size()
+	for _, out := range outputs {
+		size += out.Size()
 	}
 	if err := c.ticket.reserveResponse(int64(size)); err != nil {
 		return err
 	}
-	for _, result := range results {
-		if err := result.Fetch(); err != nil {
-			return err
-		}
-	}
-	outputs := make([]output, 0, len(results))
-	for _, name := range c.request.Outputs {
-		outputs = append(outputs, output{name, results[name]})
-	}
-	if len(outputs) == 0 {
-		for _, info := range c.model.Description().Outputs {
-			outputs = append(outputs, output{info.Name, results[info.Name]})
+	for i := range outputs {
+		if err := c.finish(&outputs[i]); err != nil {
+			return fmt.Errorf("output '%s': %w", outputs[i].name, err)
 		}
 	}
 	return respond(outputs)
 }
 
-func (c *call) infer(ctx context.Context) (infer.Tensors, error) {
-	done, err := c.turns.take(ctx, c.model)
-	if err != nil {
-		return nil, err
+// finish puts an output in the form that was asked for.
+func (c *call) finish(out *output) error {
+	err := out.Fetch()
+	switch f := c.forms[out.name]; {
+	case err != nil:
+	case f.classes > 0:
+		out.Tensor, err = c.topClasses(*out, f.classes)
+	case f.shared != nil:
+		out.shared, err = true, f.shared.Write(out.Bytes())
 	}
-	defer done()
-	return c.model.Infer(ctx, &c.request)
+	return err
 }
 
 func names(infos []infer.TensorInfo) string {

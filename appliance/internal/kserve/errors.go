@@ -9,13 +9,18 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"gantry/appliance/internal/shm"
 	"gantry/pipeline/infer"
 )
 
 // maxMessageBytes keeps a message that quotes the client within what gRPC clients accept in a trailer.
 const maxMessageBytes = 2000
 
-var errWrongMethod = errors.New("method not allowed")
+var (
+	errWrongMethod = errors.New("method not allowed")
+	errRestricted  = errors.New("restricted")
+	errDraining    = infer.Errorf(infer.ErrUnavailable, "Server exiting: it takes no new work; try again once it has restarted")
+)
 
 // class is how each protocol reports a kind of error.
 type class struct {
@@ -36,6 +41,10 @@ func classify(err error) class {
 		return classInvalid
 	case errors.Is(err, errors.ErrUnsupported):
 		return class{http.StatusNotImplemented, codes.Unimplemented}
+	case errors.Is(err, errRestricted):
+		return class{http.StatusForbidden, codes.Unavailable} // as in Triton
+	case errors.Is(err, shm.ErrExists):
+		return class{http.StatusBadRequest, codes.AlreadyExists}
 	case errors.Is(err, errWrongMethod):
 		return class{http.StatusMethodNotAllowed, codes.Unimplemented}
 	case errors.Is(err, context.Canceled):

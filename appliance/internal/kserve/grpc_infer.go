@@ -1,69 +1,70 @@
 package kserve
 
 import (
-	"fmt"
-	"math"
-	"runtime/debug"
+	"context"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/metadata"
 
 	"gantry/internal/tritonpb"
-	"gantry/pipeline/tensor"
 )
 
-func (s *grpcServer) handleInfer(_ any, stream grpc.ServerStream) (err error) {
-	// net/http does this for its handlers. Without it, one request could stop every camera.
-	defer func() {
-		if cause := recover(); cause != nil {
-			s.log.Error("gRPC request panicked", "cause", cause, "stack", string(debug.Stack()))
-			err = grpcError(fmt.Errorf("the request failed in the server: %v", cause))
-		}
-	}()
-	return grpcError(s.infer(stream))
+func (s *grpcServer) inferOnce(stream grpc.ServerStream, r *receiver) error {
+	ctx := stream.Context()
+	t, err := s.limiter.admit()
+	if err != nil {
+		return err
+	}
+	defer t.release()
+	request := &tritonpb.ModelInferRequest{}
+	if err := r.only(&decoder{limiter: s.limiter, charge: t.reserve}, request); err != nil {
+		return err
+	}
+	c, err := s.begin(request.GetModelName(), request.GetModelVersion(), t)
+	if err != nil {
+		return err
+	}
+	defer c.end()
+	if err := readRequest(ctx, c, request); err != nil {
+		return err
+	}
+	s.compressResponses(ctx, r)
+	return c.run(ctx, func(outputs []output) error { return send(stream, responseOf(c, outputs), false) })
 }
 
-func (s *grpcServer) infer(stream grpc.ServerStream) error {
-	ticket, err := s.limiter.admit()
-	if err != nil {
-		return err
+func responseOf(c *call, outputs []output) *tritonpb.ModelInferResponse {
+	response := &tritonpb.ModelInferResponse{
+		ModelName: c.model.Name(), ModelVersion: versionOf(c.model), Id: c.request.ID,
+		Outputs: make([]*tritonpb.ModelInferResponse_InferOutputTensor, len(outputs)),
+		// Always raw, and an entry for each output: tritonclient cannot read typed contents, and indexes these unchecked.
+		RawOutputContents: make([][]byte, len(outputs)),
 	}
-	defer ticket.release()
-	request, err := s.receive(stream, ticket)
-	if err != nil {
-		return err
-	}
-	model, err := s.model(request.GetModelName(), request.GetModelVersion())
-	if err != nil {
-		return err
-	}
-	c := s.newCall(model, ticket)
-	if err := readOptions(c, request); err != nil {
-		return err
-	}
-	if err := readInputs(c, request); err != nil {
-		return err
-	}
-	return c.run(stream.Context(), func(outputs []output) error {
-		response := &tritonpb.ModelInferResponse{ModelName: model.Name(), ModelVersion: versionOf(model), Id: request.GetId()}
-		for _, out := range outputs {
-			response.Outputs = append(response.Outputs,
-				&tritonpb.ModelInferResponse_InferOutputTensor{Name: out.name, Datatype: out.Type.String(), Shape: out.Shape})
-			// Always raw: tritonclient cannot read typed contents.
-			response.RawOutputContents = append(response.RawOutputContents, out.Bytes())
+	for i, out := range outputs {
+		response.Outputs[i] = &tritonpb.ModelInferResponse_InferOutputTensor{Name: out.name, Datatype: out.Type.String(), Shape: out.Shape}
+		if !out.shared {
+			response.RawOutputContents[i] = out.Bytes()
 		}
-		return stream.SendMsg(response)
-	})
+	}
+	return response
 }
 
-func readOptions(c *call, request *tritonpb.ModelInferRequest) error {
+func readRequest(ctx context.Context, c *call, request *tritonpb.ModelInferRequest) error {
+	c.request.ID = request.GetId()
 	for _, out := range request.GetOutputs() {
 		if err := c.want(out.GetName(), grpcParameters(out.GetParameters())); err != nil {
 			return err
 		}
 	}
 	values := grpcParameters(request.GetParameters())
-	delete(values, "triton_enable_empty_final_response") // Triton allows it on any call; it matters only to streams
-	return c.setParameters(values)
+	delete(values, "triton_enable_empty_final_response") // it matters only to a model that gives several responses
+	if err := c.setParameters(values); err != nil {
+		return err
+	}
+	if c.service.forwarded != nil {
+		headers, _ := metadata.FromIncomingContext(ctx)
+		c.forward(headers)
+	}
+	return readInputs(c, request)
 }
 
 func grpcParameters(given map[string]*tritonpb.InferParameter) parameters {
@@ -72,111 +73,50 @@ func grpcParameters(given map[string]*tritonpb.InferParameter) parameters {
 	}
 	values := make(parameters, len(given))
 	for name, parameter := range given {
-		for _, choice := range parameter.ProtoReflect().Range {
-			values[name] = choice.Interface()
+		switch choice := parameter.GetParameterChoice().(type) {
+		case *tritonpb.InferParameter_BoolParam:
+			values[name] = choice.BoolParam
+		case *tritonpb.InferParameter_Int64Param:
+			values[name] = choice.Int64Param
+		case *tritonpb.InferParameter_Uint64Param:
+			values[name] = choice.Uint64Param
+		case *tritonpb.InferParameter_DoubleParam:
+			values[name] = choice.DoubleParam
+		case *tritonpb.InferParameter_StringParam:
+			values[name] = choice.StringParam
 		}
 	}
 	return values
 }
 
 func readInputs(c *call, request *tritonpb.ModelInferRequest) error {
-	raw := request.GetRawInputContents()
-	for i, given := range request.GetInputs() {
+	raw, used := request.GetRawInputContents(), 0
+	for _, given := range request.GetInputs() {
 		in, err := c.declare(given.GetName(), given.GetDatatype(), given.GetShape(), grpcParameters(given.GetParameters()))
 		if err != nil {
 			return err
 		}
-		var data []byte
 		switch {
+		case in.shared != nil && given.GetContents() != nil:
+			err = invalid("input '%s' has contents, and is in shared memory too; give one of them", in.Name)
+		case in.shared != nil:
+			err = c.fillShared(in)
 		case len(raw) == 0:
-			data, err = typedData(given.GetContents(), in, c.ticket)
+			var data []byte
+			if data, err = typedData(given.GetContents(), in, c.ticket); err == nil {
+				err = c.fill(in, data)
+			}
 		case given.GetContents() != nil:
 			err = invalid("input '%s' has contents, which cannot be mixed with raw_input_contents", in.Name)
-		case i >= len(raw):
+		case used == len(raw):
 			err = invalid("input '%s' has no data: raw_input_contents has %d entries for %d inputs", in.Name, len(raw), len(request.GetInputs()))
 		default:
-			data = raw[i]
-		}
-		if err == nil {
-			err = c.fill(in, data)
+			err = c.fill(in, raw[used])
+			used++
 		}
 		if err != nil {
 			return err
 		}
 	}
 	return nil
-}
-
-// typedData turns the field of contents that belongs to the input's type into the binary layout.
-func typedData(contents *tritonpb.InferTensorContents, in input, t *ticket) ([]byte, error) {
-	spare := 64 - 8*in.Type.Size()
-	signed := func(v int64) (uint64, bool) { return uint64(v), v<<spare>>spare == v }
-	unsigned := func(v uint64) (uint64, bool) { return v, v<<spare>>spare == v }
-	switch in.Type {
-	case tensor.Bool:
-		return pack(in, t, "bool_contents", contents.GetBoolContents(), boolBits)
-	case tensor.Int8, tensor.Int16, tensor.Int32:
-		return pack(in, t, "int_contents", contents.GetIntContents(), func(v int32) (uint64, bool) { return signed(int64(v)) })
-	case tensor.Int64:
-		return pack(in, t, "int64_contents", contents.GetInt64Contents(), signed)
-	case tensor.Uint8, tensor.Uint16, tensor.Uint32:
-		return pack(in, t, "uint_contents", contents.GetUintContents(), func(v uint32) (uint64, bool) { return unsigned(uint64(v)) })
-	case tensor.Uint64:
-		return pack(in, t, "uint64_contents", contents.GetUint64Contents(), unsigned)
-	case tensor.FP32:
-		return pack(in, t, "fp32_contents", contents.GetFp32Contents(), func(v float32) (uint64, bool) { return uint64(math.Float32bits(v)), true })
-	case tensor.FP64:
-		return pack(in, t, "fp64_contents", contents.GetFp64Contents(), func(v float64) (uint64, bool) { return math.Float64bits(v), true })
-	case tensor.Bytes:
-		return packElements(in, t, contents.GetBytesContents())
-	default:
-		return nil, invalid("input '%s' is %s, which has no typed contents; send it in raw_input_contents", in.Name, in.Type)
-	}
-}
-
-func boolBits(v bool) (uint64, bool) {
-	if v {
-		return 1, true
-	}
-	return 0, true
-}
-
-func pack[T any](in input, t *ticket, field string, values []T, bitsOf func(T) (bits uint64, fits bool)) ([]byte, error) {
-	data, err := makeRoom(in, t, field, len(values), len(values)*in.Type.Size())
-	if err != nil {
-		return nil, err
-	}
-	for i, value := range values {
-		bits, fits := bitsOf(value)
-		if !fits {
-			return nil, invalid("element %d of input '%s' is %v, which %s cannot hold", i, in.Name, value, in.Type)
-		}
-		data = appendBits(data, bits, in.Type.Size())
-	}
-	return data, nil
-}
-
-func packElements(in input, t *ticket, elements [][]byte) ([]byte, error) {
-	size := 0
-	for _, element := range elements {
-		size += lengthPrefix + len(element)
-	}
-	data, err := makeRoom(in, t, "bytes_contents", len(elements), size)
-	if err != nil {
-		return nil, err
-	}
-	for _, element := range elements {
-		data = appendElement(data, element)
-	}
-	return data, nil
-}
-
-func makeRoom(in input, t *ticket, field string, count, size int) ([]byte, error) {
-	if count != in.count {
-		return nil, invalid("input '%s' is %s %v, so %s needs %d elements, but it has %d", in.Name, in.Type, in.Shape, field, in.count, count)
-	}
-	if err := t.reserve(int64(size)); err != nil {
-		return nil, err
-	}
-	return make([]byte, 0, size), nil
 }

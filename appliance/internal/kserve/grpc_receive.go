@@ -1,98 +1,166 @@
 package kserve
 
 import (
+	"bufio"
+	"compress/zlib"
+	"encoding/binary"
+	"errors"
+	"io"
 	"time"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/encoding"
+	"google.golang.org/grpc/encoding/gzip"
 	"google.golang.org/grpc/mem"
-	"google.golang.org/protobuf/encoding/protowire"
+	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/reflect/protoreflect"
-
-	"gantry/internal/tritonpb"
 )
 
-// Upper bounds on the memory that decoding takes, in bytes.
-const (
-	costOfMessage = 256
-	costOfSlice   = 24
-	costOfNumber  = 8
-)
+// grpcPieceBytes must pass within stallTimeout, either way, so that a client cannot hold its share by trickling.
+const grpcPieceBytes = 256 << 10
 
-// undecoded is a message as it came off the wire. Whoever receives one frees it.
-type undecoded struct{ buffer mem.Buffer }
-
-// wireCodec is the protobuf codec, but for leaving an undecoded as it is.
-type wireCodec struct{ encoding.CodecV2 }
-
-func (c wireCodec) Unmarshal(data mem.BufferSlice, target any) error {
-	if message, ok := target.(*undecoded); ok {
-		message.buffer = data.MaterializeToBuffer(mem.DefaultBufferPool())
-		return nil
-	}
-	return c.CodecV2.Unmarshal(data, target)
+// transportStream is the stream beneath a grpc.ServerStream. RecvMsg takes the memory of a whole message before it
+// tells its size, and has no timeout, so messages are read from here. grpc-go does not promise these methods:
+// if an upgrade changes them, every gRPC test fails.
+type transportStream interface {
+	ReadMessageHeader(header []byte) error
+	Read(n int) (mem.BufferSlice, error)
+	RecvCompress() string
+	WriteStatus(*status.Status) error
 }
 
-// receive reads and decodes a request within the limits.
-func (s *grpcServer) receive(stream grpc.ServerStream, t *ticket) (*tritonpb.ModelInferRequest, error) {
-	select {
-	case s.receiving <- struct{}{}:
-		defer func() { <-s.receiving }()
-	case <-stream.Context().Done():
-		return nil, stream.Context().Err()
+// receiver reads the messages of one call. As an io.Reader it gives the current message, as it was sent.
+type receiver struct {
+	transport transportStream
+	stall     *time.Timer
+	header    [5]byte // whether the message is compressed, and its length
+	left      int     // of the message, still in the transport
+	piece     mem.Reader
+	broken    error
+}
+
+func newReceiver(stream grpc.ServerStream) (*receiver, error) {
+	transport, ok := grpc.ServerTransportStreamFromContext(stream.Context()).(transportStream)
+	if !ok {
+		return nil, errors.New("this build's gRPC library does not let the server meter requests")
 	}
-	// RecvMsg has no timeout. It ends when the handler returns, which cancels the stream.
-	var message undecoded
-	received := make(chan error, 1)
-	go func() { received <- stream.RecvMsg(&message) }()
-	select {
-	case err := <-received:
+	return &receiver{transport: transport}, nil
+}
+
+// abort ends the call, and with it every read and write that waits. It may be called from any goroutine.
+func (r *receiver) abort(code codes.Code, format string, args ...any) {
+	_ = r.transport.WriteStatus(status.Newf(code, format, args...)) // it fails only if the client has gone
+}
+
+// watch gives the client stallTimeout from now, until rest.
+func (r *receiver) watch() {
+	if r.stall != nil {
+		r.stall.Reset(stallTimeout)
+		return
+	}
+	r.stall = time.AfterFunc(stallTimeout, func() {
+		r.abort(codes.InvalidArgument, "the request did not arrive within %s, or its next %d KiB did not", stallTimeout, grpcPieceBytes>>10)
+	})
+}
+
+func (r *receiver) rest() {
+	if r.stall != nil {
+		r.stall.Stop()
+	}
+	_ = r.piece.Close() // it cannot fail
+}
+
+// next waits for a message to begin. It returns io.EOF once the client has sent them all.
+func (r *receiver) next() error {
+	if err := r.transport.ReadMessageHeader(r.header[:]); err != nil {
+		return err
+	}
+	r.left = int(binary.BigEndian.Uint32(r.header[1:]))
+	return nil
+}
+
+// only reads the one message of a unary call.
+func (r *receiver) only(d *decoder, message proto.Message) error {
+	r.watch()
+	defer r.rest()
+	if err := r.next(); err != nil {
+		return malformed(err)
+	}
+	return r.decode(d, message)
+}
+
+func (r *receiver) decode(d *decoder, message proto.Message) error {
+	if d.refusal == nil {
+		d.refusal = d.limiter.checkSize("the request", int64(r.left))
+	}
+	if d.refusal != nil && !d.skim {
+		return d.refusal
+	}
+	d.source = r
+	if r.header[0] != 0 {
+		name := r.transport.RecvCompress()
+		if name != gzip.Name && name != (deflate{}).Name() {
+			return invalid("the request is marked as compressed, but grpc-encoding is %q; use gzip or deflate", name)
+		}
+		inflated, err := encoding.GetCompressor(name).Decompress(r)
 		if err != nil {
-			return nil, err
+			return malformed(err)
 		}
-	case <-time.After(stallTimeout):
-		return nil, invalid("the request did not arrive within %s", stallTimeout)
+		d.source = bufio.NewReader(inflated)
 	}
-	defer message.buffer.Free()
-	request, wire := &tritonpb.ModelInferRequest{}, message.buffer.ReadOnlyData()
-	if err := t.reserve(decodedSize(wire, request.ProtoReflect().Descriptor())); err != nil {
-		return nil, err
-	}
-	if err := (proto.UnmarshalOptions{DiscardUnknown: true}).Unmarshal(wire, request); err != nil {
-		return nil, invalid("the request is not a ModelInferRequest: %w", err)
-	}
-	return request, nil
+	return d.decode(message)
 }
 
-// decodedSize estimates the memory that a message takes once decoded, which can be a hundred times its length.
-// It stops at malformed input, where Unmarshal stops too. No message of the service contains itself.
-func decodedSize(wire []byte, descriptor protoreflect.MessageDescriptor) int64 {
-	size := int64(costOfMessage)
-	for len(wire) > 0 {
-		number, kind, length := protowire.ConsumeField(wire)
-		if length < 0 {
-			break
-		}
-		_, _, tagLength := protowire.ConsumeTag(wire)
-		field, value := descriptor.Fields().ByNumber(number), wire[tagLength:length]
-		wire = wire[length:]
-		if field == nil {
-			continue
-		}
-		if kind != protowire.BytesType {
-			size += costOfNumber
-			continue
-		}
-		value, _ = protowire.ConsumeBytes(value)
-		switch field.Kind() {
-		case protoreflect.MessageKind:
-			size += decodedSize(value, field.Message())
-		case protoreflect.Int32Kind, protoreflect.Int64Kind, protoreflect.Uint32Kind, protoreflect.Uint64Kind:
-			size += costOfNumber * int64(len(value))
-		default:
-			size += costOfSlice + int64(len(value))
-		}
+// skip drops what is left of the message.
+func (r *receiver) skip() error {
+	for r.left > 0 && r.broken == nil {
+		r.fetch()
 	}
-	return size
+	return r.broken
 }
+
+func (r *receiver) fetch() {
+	size := min(r.left, grpcPieceBytes)
+	frames, err := r.transport.Read(size)
+	if err != nil {
+		r.broken = io.ErrUnexpectedEOF
+		return
+	}
+	if r.left -= size; r.left > 0 {
+		r.watch()
+	}
+	r.piece.Reset(frames)
+	frames.Free()
+}
+
+func (r *receiver) fill() error {
+	if r.piece.Remaining() == 0 && r.left > 0 && r.broken == nil {
+		r.fetch()
+	}
+	return r.broken
+}
+
+func (r *receiver) Read(data []byte) (int, error) {
+	if err := r.fill(); err != nil {
+		return 0, err
+	}
+	return r.piece.Read(data)
+}
+
+func (r *receiver) ReadByte() (byte, error) {
+	if err := r.fill(); err != nil {
+		return 0, err
+	}
+	return r.piece.ReadByte()
+}
+
+// deflate is the compression of that name in gRPC's C library, which tritonclient offers beside gzip.
+type deflate struct{}
+
+// grpc-go takes compressors only at start-up.
+func init() { encoding.RegisterCompressor(deflate{}) }
+
+func (deflate) Name() string                                 { return "deflate" }
+func (deflate) Compress(w io.Writer) (io.WriteCloser, error) { return zlib.NewWriter(w), nil }
+func (deflate) Decompress(r io.Reader) (io.Reader, error)    { return zlib.NewReader(r) }

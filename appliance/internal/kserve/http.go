@@ -4,136 +4,144 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"path"
+	"slices"
 	"strings"
 
 	"google.golang.org/protobuf/proto"
 
-	"gantry/internal/tritonpb"
 	"gantry/pipeline/infer"
-	"gantry/pipeline/infer/repository"
+	"gantry/pipeline/tensor"
 )
 
 // contentTypeJSON has no charset, or the kserve client does not show an error's text.
 const contentTypeJSON = "application/json"
 
-// httpServer answers the routes under /v2.
-type httpServer struct{ *service }
+// httpServer answers the routes.
+type httpServer struct {
+	*service
+	mux  *http.ServeMux
+	pool *tensor.Pool // for what requests bring
+}
 
-// route is a handler that leaves writing its error to the caller.
-type route func(http.ResponseWriter, *http.Request) error
+// httpExchange is one request and its response. A route answers through it, or returns an error and leaves that to fail.
+type httpExchange struct {
+	w    http.ResponseWriter
+	r    *http.Request
+	body body
+}
 
-// NewHTTP returns the handler for the HTTP side. It sets its own deadlines on bodies, so the server needs only
+// object is a JSON object to be encoded.
+type object = map[string]any
+
+// HTTP returns the handler for /v2 and /v1/detect. It sets its own deadlines on bodies, so the server needs only
 // ReadHeaderTimeout and IdleTimeout.
-func NewHTTP(repo *repository.Repository, options Options) http.Handler {
-	s := httpServer{newService(repo, options, "http")}
-	mux := http.NewServeMux()
-	mux.Handle("/v2", only(http.MethodGet, s.serverMetadata))
-	mux.Handle("/v2/health/live", only(http.MethodGet, s.live))
-	mux.Handle("/v2/health/ready", only(http.MethodGet, s.ready))
-	for _, model := range []string{"/v2/models/{name}", "/v2/models/{name}/versions/{version}"} {
-		mux.Handle(model, only(http.MethodGet, s.modelMetadata))
-		mux.Handle(model+"/ready", only(http.MethodGet, s.modelReady))
-		mux.Handle(model+"/config", only(http.MethodGet, s.modelConfig))
-		mux.Handle(model+"/infer", only(http.MethodPost, s.infer))
-		for _, rest := range []string{"/stats", "/generate", "/generate_stream"} {
-			mux.Handle(model+rest, route(notImplemented))
-		}
+func (s *Server) HTTP() http.Handler {
+	h := &httpServer{service: s.web, mux: http.NewServeMux(), pool: tensor.NewPool(nil)}
+	byPattern := map[string][]route{"/": nil}
+	for _, route := range routes() {
+		byPattern[route.pattern] = append(byPattern[route.pattern], route)
 	}
-	for _, pattern := range []string{
-		"/v2/repository/", "/v2/systemsharedmemory/", "/v2/cudasharedmemory/", "/v2/logging",
-		"/v2/trace/setting", "/v2/models/{name}/trace/setting",
-	} {
-		mux.Handle(pattern, route(notImplemented))
+	for pattern, choices := range byPattern {
+		h.mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) { h.answer(w, r, choices) })
 	}
-	mux.Handle("/", route(notFound))
-	return mux
+	return h
 }
 
-func (handle route) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	body := newBody(w, r)
-	r = r.WithContext(r.Context()) // the server keeps its own view of the body
-	r.Body = body
-	if err := handle(w, r); err != nil {
-		body.discard()
-		_ = writeJSON(w, classify(err).http, map[string]string{"error": message(err)}) // a string always encodes
+func (h *httpServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if escaped := r.URL.EscapedPath(); path.Clean(escaped) != escaped {
+		h.answer(w, r, nil) // the mux would redirect
+		return
 	}
+	h.mux.ServeHTTP(w, r)
 }
 
-func only(method string, handle route) route {
-	return func(w http.ResponseWriter, r *http.Request) error {
-		if strings.Trim(r.PathValue("version"), "0123456789") != "" {
-			return notFound(w, r)
-		}
-		if r.Method != method && (r.Method != http.MethodHead || method != http.MethodGet) {
-			w.Header().Set("Allow", method)
-			return infer.Errorf(errWrongMethod, "%s takes %s, not %s", r.URL.Path, method, r.Method)
-		}
-		return handle(w, r)
+// answer takes the routes that have the request's path.
+func (h *httpServer) answer(w http.ResponseWriter, r *http.Request, choices []route) {
+	x := &httpExchange{w: w, r: r, body: newBody(w, r)}
+	chosen, err := x.choose(choices)
+	if err == nil {
+		err = h.permit(chosen.api, r.Header.Values)
+	}
+	if err == nil {
+		err = chosen.handle(h, x)
+	}
+	if err != nil {
+		x.fail(err)
 	}
 }
 
-func notFound(_ http.ResponseWriter, r *http.Request) error {
-	return infer.Errorf(infer.ErrNotFound, "%s is not a route; inference is POST /v2/models/NAME[/versions/NUMBER]/infer", r.URL.Path)
+func (x *httpExchange) choose(choices []route) (route, error) {
+	if len(choices) == 0 || strings.Trim(x.r.PathValue("version"), "0123456789") != "" {
+		return route{}, infer.Errorf(infer.ErrNotFound, "Not Found: %s is not a route; /v2/openapi.json lists them", x.r.URL.Path)
+	}
+	method := x.r.Method
+	if method == http.MethodHead {
+		method = http.MethodGet
+	}
+	if at := slices.IndexFunc(choices, func(choice route) bool { return choice.method == method }); at >= 0 {
+		return choices[at], nil
+	}
+	var methods []string
+	for _, choice := range choices {
+		methods = append(methods, choice.method)
+	}
+	x.w.Header().Set("Allow", strings.Join(methods, ", "))
+	return route{}, infer.Errorf(errWrongMethod, "Method Not Allowed: %s takes %s, not %s", x.r.URL.Path, strings.Join(methods, " or "), x.r.Method)
 }
 
-func notImplemented(_ http.ResponseWriter, r *http.Request) error {
-	return unsupported("%s is not supported; GET /v2 lists the extensions that are", r.URL.Path)
+// fail answers at once, however much of the body is still to come.
+func (x *httpExchange) fail(err error) {
+	if x.body.short() {
+		x.body.discard()
+	} else {
+		x.w.Header().Set("Connection", "close")
+		defer x.body.discard()
+		defer func() { _ = x.body.control.Flush() }() // nothing can be done for a client that has gone
+	}
+	_ = x.writeJSON(classify(err).http, object{"error": message(err)}) // a string always encodes
 }
 
-// writeJSON reports only a value that cannot be encoded. Nothing can be done for a client that has gone.
-func writeJSON(w http.ResponseWriter, status int, value any) error {
-	data, err := json.Marshal(value)
+// admit gives a request its share of the limits, which the caller releases.
+func (h *httpServer) admit(x *httpExchange) (*ticket, error) {
+	if err := h.limiter.checkSize("the body", x.body.length); err != nil {
+		return nil, err
+	}
+	return h.limiter.admit()
+}
+
+func notImplemented(_ *httpServer, x *httpExchange) error {
+	return unsupported("%s is not supported; GET /v2 lists the extensions that are", x.r.URL.Path)
+}
+
+// writeJSON reports only a value that cannot be encoded.
+func (x *httpExchange) writeJSON(status int, value any) error {
+	text, err := json.Marshal(value)
 	if err != nil {
 		return fmt.Errorf("encode the response: %w", err)
 	}
-	w.Header().Set("Content-Type", contentTypeJSON)
-	w.Header().Set("X-Content-Type-Options", "nosniff")
-	writeBody(w, status, data)
+	x.writeJSONText(status, text)
 	return nil
 }
 
-func writeMessage(w http.ResponseWriter, m proto.Message, err error) error {
+func (x *httpExchange) writeJSONText(status int, text []byte) {
+	x.w.Header().Set("Content-Type", contentTypeJSON)
+	x.w.Header().Set("X-Content-Type-Options", "nosniff")
+	x.write(status, text)
+}
+
+// writeMessage answers with the result of one of service's calls.
+func (x *httpExchange) writeMessage(m proto.Message, err error) error {
 	if err != nil {
 		return err
 	}
-	return writeJSON(w, http.StatusOK, messageJSON(m.ProtoReflect()))
+	return x.writeJSON(http.StatusOK, messageJSON(m.ProtoReflect()))
 }
 
-// The health routes have a body, unlike Triton's, because the kserve client parses one.
-func (s httpServer) live(w http.ResponseWriter, r *http.Request) error {
-	response, err := s.ServerLive(r.Context(), nil)
-	return writeMessage(w, response, err)
-}
-
-func (s httpServer) ready(w http.ResponseWriter, _ *http.Request) error {
-	if err := s.repo.Err(); err != nil {
-		return writeJSON(w, http.StatusBadRequest, map[string]any{"ready": false, "error": message(err)})
+// writeDone is writeMessage for a call whose answer is empty.
+func (x *httpExchange) writeDone(_ proto.Message, err error) error {
+	if err == nil {
+		x.writeJSONText(http.StatusOK, nil)
 	}
-	return writeJSON(w, http.StatusOK, map[string]any{"ready": true})
-}
-
-func (s httpServer) modelReady(w http.ResponseWriter, r *http.Request) error {
-	name := r.PathValue("name")
-	if _, err := s.model(name, r.PathValue("version")); err != nil {
-		return writeJSON(w, http.StatusBadRequest, map[string]any{"name": name, "ready": false, "error": message(err)})
-	}
-	return writeJSON(w, http.StatusOK, map[string]any{"name": name, "ready": true})
-}
-
-func (s httpServer) serverMetadata(w http.ResponseWriter, r *http.Request) error {
-	response, err := s.ServerMetadata(r.Context(), nil)
-	return writeMessage(w, response, err)
-}
-
-func (s httpServer) modelMetadata(w http.ResponseWriter, r *http.Request) error {
-	response, err := s.ModelMetadata(r.Context(), &tritonpb.ModelMetadataRequest{Name: r.PathValue("name"), Version: r.PathValue("version")})
-	if err != nil && r.URL.Path == "/v2/models/stats" {
-		return notImplemented(w, r)
-	}
-	return writeMessage(w, response, err)
-}
-
-func (s httpServer) modelConfig(w http.ResponseWriter, r *http.Request) error {
-	response, err := s.ModelConfig(r.Context(), &tritonpb.ModelConfigRequest{Name: r.PathValue("name"), Version: r.PathValue("version")})
-	return writeMessage(w, response.GetConfig(), err)
+	return err
 }

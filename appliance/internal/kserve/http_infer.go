@@ -1,13 +1,9 @@
 package kserve
 
 import (
-	"encoding/binary"
 	"errors"
 	"fmt"
-	"net/http"
-	"slices"
 	"strconv"
-	"strings"
 
 	"gantry/pipeline/infer"
 	"gantry/pipeline/tensor"
@@ -15,48 +11,44 @@ import (
 
 const (
 	headerLength = "Inference-Header-Content-Length"
-	// textPerByte is about how much longer a tensor is as JSON.
-	textPerByte = 4
 	// howToSendFiles is for the many users who first try to put a JPEG in JSON.
-	howToSendFiles = `send a file as the whole body with the header "` + headerLength + `: 0", ` +
+	howToSendFiles = `post a picture to /v1/detect, or send a file as the whole body with the header "` + headerLength + `: 0", ` +
 		`or in JSON as a base64 string with "parameters":{"content_type":"base64"} on the input`
 )
 
 // httpCall is a call, with what HTTP adds to it.
 type httpCall struct {
 	*call
-	body      bodyReader
-	id        string
-	allBinary bool            // for outputs that the request does not list
-	binary    map[string]bool // for those that it does
-	textInput string          // a BYTES input that came as plain JSON strings
+	body          bodyReader
+	allBinary     bool     // for a request that lists no outputs
+	binaryOutputs []string // for one that does
+	textInput     string   // a BYTES input that came as plain JSON strings
 }
 
-func (s httpServer) infer(w http.ResponseWriter, r *http.Request) error {
-	model, err := s.model(r.PathValue("name"), r.PathValue("version"))
-	if err != nil {
-		return err
-	}
-	if encoding := r.Header.Get("Content-Encoding"); encoding != "" && !strings.EqualFold(encoding, "identity") {
-		w.Header().Set("Accept-Encoding", "identity")
-		return unsupported("Content-Encoding %q is not supported; send the body uncompressed", encoding)
-	}
-	if err := s.limiter.checkSize("the body", r.ContentLength); err != nil {
-		return err
-	}
-	ticket, err := s.limiter.admit()
+func (h *httpServer) infer(x *httpExchange) error {
+	ticket, err := h.admit(x)
 	if err != nil {
 		return err
 	}
 	defer ticket.release()
-	c := &httpCall{call: s.newCall(model, ticket), body: bodyReader{source: r.Body, ticket: ticket, length: r.ContentLength}}
-	if err := c.read(r.Header.Get(headerLength)); err != nil {
+	begun, err := h.begin(x.r.PathValue("name"), x.r.PathValue("version"), ticket)
+	if err != nil {
 		return err
 	}
+	c := &httpCall{call: begun, body: h.newReader(x, ticket)}
+	defer c.body.release() // a model that still works on a cancelled call has shares of its own
+	defer c.end()
+	if err := c.body.inflate(x); err != nil {
+		return err
+	}
+	if err := c.read(x.r.Header.Get(headerLength)); err != nil {
+		return err
+	}
+	c.forward(x.r.Header)
 	answered := false
-	err = c.run(r.Context(), func(outputs []output) error {
+	err = c.run(x.r.Context(), func(outputs []output) error {
 		answered = true
-		return c.respond(w, outputs)
+		return c.respond(x, outputs)
 	})
 	if !answered && c.textInput != "" && errors.Is(err, infer.ErrInvalid) {
 		return fmt.Errorf("%w. Input '%s' came as JSON strings, which are taken as plain text; %s", err, c.textInput, howToSendFiles)
@@ -65,182 +57,110 @@ func (s httpServer) infer(w http.ResponseWriter, r *http.Request) error {
 }
 
 func (c *httpCall) read(jsonLength string) error {
-	var text []byte
-	var err error
-	switch length, parseErr := strconv.ParseUint(jsonLength, 10, 63); {
-	case jsonLength == "":
-		text, err = c.body.rest(0)
-	case parseErr != nil:
-		return invalid("%s is %q, and must be the number of bytes of JSON at the start of the body", headerLength, jsonLength)
-	case length == 0:
+	text, err := c.readJSONPart(jsonLength)
+	if err != nil {
+		return err
+	}
+	if text == nil {
 		return c.readRaw()
-	default:
-		text, err = c.body.next("the JSON part ("+headerLength+")", int64(length), 0)
 	}
+	if err := c.ticket.reserve(jsonCopies * int64(len(text.Bytes()))); err != nil {
+		return err
+	}
+	request, err := parseRequest(text.Bytes())
 	if err != nil {
 		return err
 	}
-	request, err := parseRequest(text, c.ticket)
-	if err != nil {
+	if err := c.readOptions(&request); err != nil {
 		return err
 	}
-	if err := c.readOptions(request); err != nil {
-		return err
-	}
-	for _, in := range request.Inputs {
-		if err := c.readInput(in); err != nil {
+	for i := range request.inputs {
+		if err := c.readInput(&request.inputs[i]); err != nil {
 			return err
 		}
 	}
 	return c.body.end()
 }
 
+// readJSONPart returns nil for a raw request.
+func (c *httpCall) readJSONPart(jsonLength string) (*tensor.Buffer, error) {
+	if jsonLength == "" {
+		return c.body.rest(0)
+	}
+	length, err := strconv.ParseUint(jsonLength, 10, 63)
+	if err != nil {
+		return nil, invalid("%s is %q, and must be the number of bytes of JSON at the start of the body", headerLength, jsonLength)
+	}
+	if length == 0 {
+		return nil, nil
+	}
+	return c.body.next("the JSON part ("+headerLength+")", int64(length), 0)
+}
+
 // readOptions takes all of the request but its inputs.
 func (c *httpCall) readOptions(request *jsonRequest) error {
 	var err error
-	if c.allBinary, err = takeFlag(request.Parameters, "binary_data_output"); err != nil {
+	if c.allBinary, err = takeFlag(request.parameters, "binary_data_output"); err != nil {
 		return err
 	}
-	c.id, c.binary = request.ID, map[string]bool{}
-	for _, out := range request.Outputs {
-		if err := c.want(out.Name, out.Parameters); err != nil {
+	c.request.ID = request.id
+	for _, out := range request.outputs {
+		if err := c.want(out.name, out.parameters); err != nil {
 			return err
 		}
-		if c.binary[out.Name], err = takeFlag(out.Parameters, "binary_data"); err != nil {
+		switch isBinary, err := takeFlag(out.parameters, "binary_data"); {
+		case err != nil:
 			return err
+		case isBinary && out.parameters[regionParameter] != nil:
+			return invalid("output '%s' cannot have both binary_data and %s", out.name, regionParameter)
+		case isBinary:
+			c.binaryOutputs = append(c.binaryOutputs, out.name)
 		}
 	}
-	return c.setParameters(request.Parameters)
+	return c.setParameters(request.parameters)
 }
 
 func takeFlag(values parameters, name string) (bool, error) {
 	value, given := values[name]
-	flag, isBool := value.(bool)
-	if given && !isBool {
-		return false, invalid("parameter '%s' must be true or false", name)
+	if !given {
+		return false, nil
 	}
 	delete(values, name)
-	return flag, nil
+	return boolParameter(name, value)
 }
 
-func (c *httpCall) readInput(given jsonInput) error {
-	if given.Shape == nil {
-		return invalid("input '%s' has no shape", given.Name)
+func (c *httpCall) readInput(given *jsonTensor) error {
+	if given.shape == nil {
+		return invalid("input '%s' has no shape", given.name)
 	}
-	in, err := c.declare(given.Name, given.Datatype, given.Shape, given.Parameters)
+	in, err := c.declare(given.name, given.datatype, given.shape, given.parameters)
 	if err != nil {
 		return err
 	}
-	var data []byte
-	declared, isBinary := given.Parameters["binary_data_size"]
+	declared, isBinary := given.parameters["binary_data_size"]
 	switch size, isInteger := declared.(int64); {
-	case isBinary == given.hasData():
-		return invalid("input '%s' needs either data or the parameter binary_data_size, and not both", in.Name)
+	case in.shared != nil && !isBinary && given.data == nil:
+		return c.fillShared(in)
+	case in.shared != nil || isBinary == (given.data != nil):
+		return invalid("input '%s' needs exactly one of data and the parameters binary_data_size and %s", in.Name, regionParameter)
 	case !isBinary:
-		data, err = parseData(given.Data, in, c.ticket)
 		if in.Type == tensor.Bytes && !in.base64 {
 			c.textInput = in.Name
 		}
-	case !isInteger || size < 0:
-		return invalid("input '%s' has binary_data_size %v, which is not a number of bytes", in.Name, declared)
-	default:
-		data, err = c.body.next("input '"+in.Name+"'", size, 0)
-	}
-	if err != nil {
-		return err
-	}
-	return c.fill(in, data)
-}
-
-// readRaw takes the whole body as the model's one input.
-func (c *httpCall) readRaw() error {
-	infos := c.model.Description().Inputs
-	if len(infos) != 1 {
-		return invalid("a raw request (%s: 0) needs a model with one input, but '%s' takes %s", headerLength, c.model.Name(), names(infos))
-	}
-	info, lead := infos[0], 0
-	if info.Type == tensor.Bytes {
-		lead = lengthPrefix
-	}
-	data, err := c.body.rest(lead)
-	if err != nil {
-		return err
-	}
-	if info.Type == tensor.Bytes {
-		binary.LittleEndian.PutUint32(data, uint32(len(data)-lead))
-	}
-	shape, err := rawShape(info, c.model.MaxBatchSize() > 0, len(data))
-	if err != nil {
-		return err
-	}
-	in, err := c.declare(info.Name, info.Type.String(), shape, nil)
-	if err != nil {
-		return err
-	}
-	c.allBinary = true
-	return c.fill(in, data)
-}
-
-// rawShape makes the batch 1, and works a free size out from the length of the body.
-func rawShape(info infer.TensorInfo, batched bool, length int) ([]int64, error) {
-	shape := slices.Clone(info.Shape)
-	if batched {
-		shape[0] = 1
-	}
-	if info.Type == tensor.Bytes && slices.ContainsFunc(shape, func(size int64) bool { return size != 1 }) {
-		return nil, invalid("a raw request holds one BYTES element, but input '%s' has shape %v", info.Name, info.Shape)
-	}
-	free := slices.Index(shape, -1)
-	if free < 0 {
-		return shape, nil
-	}
-	shape[free] = 1
-	count, err := tensor.Count(shape)
-	if err != nil || count == 0 {
-		return nil, invalid("a raw request can fill in one free size, but input '%s' has shape %v", info.Name, info.Shape)
-	}
-	step := count * info.Type.Size()
-	if length%step != 0 {
-		return nil, invalid("input '%s' is %s %v, so a raw body must be a multiple of %d bytes, but it has %d",
-			info.Name, info.Type, info.Shape, step, length)
-	}
-	shape[free] = int64(length / step)
-	return shape, nil
-}
-
-func (c *httpCall) respond(w http.ResponseWriter, outputs []output) error {
-	text := append(make([]byte, 0, 512), '{')
-	if c.id != "" {
-		text = append(appendString(append(text, `"id":`...), c.id), ',')
-	}
-	text = appendString(append(text, `"model_name":`...), c.model.Name())
-	text = fmt.Appendf(text, `,"model_version":"%d","outputs":[`, c.model.Version())
-	parts := make([][]byte, 1, 1+len(outputs))
-	for i, out := range outputs {
-		isBinary, listed := c.binary[out.name]
-		isBinary = isBinary || !listed && c.allBinary
-		if i > 0 {
-			text = append(text, ',')
-		}
-		var err error
-		if !isBinary {
-			if err := c.ticket.reserveResponse(textPerByte * int64(out.Size())); err != nil {
-				return err
-			}
-		}
-		if text, err = appendOutput(text, out, isBinary); err != nil {
+		data, err := parseData(given.data, in, c.ticket)
+		if err != nil {
 			return err
 		}
-		if isBinary && len(out.Bytes()) > 0 {
-			parts = append(parts, out.Bytes())
+		return c.fill(in, data)
+	case !isInteger || size < 0:
+		return invalid("input '%s' has binary_data_size %v, which is not a number of bytes", in.Name, declared)
+	case in.Type != tensor.Bytes && size != int64(in.count*in.Type.Size()):
+		return invalid("input byte size mismatch for input '%s': %s %v takes %d bytes, got %d", in.Name, in.Type, in.Shape, in.count*in.Type.Size(), size)
+	default:
+		buffer, err := c.body.next("input '"+in.Name+"'", size, 0)
+		if err != nil {
+			return err
 		}
+		return c.fillBuffer(in, buffer)
 	}
-	parts[0] = append(text, "]}"...)
-	w.Header().Set("Content-Type", contentTypeJSON)
-	if len(parts) > 1 {
-		w.Header().Set("Content-Type", "application/octet-stream")
-		w.Header().Set(headerLength, strconv.Itoa(len(parts[0])))
-	}
-	writeBody(w, http.StatusOK, parts...)
-	return nil
 }

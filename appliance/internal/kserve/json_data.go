@@ -3,7 +3,6 @@ package kserve
 import (
 	"bytes"
 	"encoding/binary"
-	"encoding/json"
 	"iter"
 	"math"
 	"strconv"
@@ -25,6 +24,9 @@ func parseData(text []byte, in input, t *ticket) ([]byte, error) {
 	if in.Type == tensor.Bytes {
 		size = len(text) + min(in.count, len(text)/3)*lengthPrefix
 	}
+	if err := t.limiter.checkSize("input '"+in.Name+"'", int64(min(in.count, len(text)/2)*in.Type.Size())); err != nil {
+		return nil, err
+	}
 	if err := t.reserve(int64(size)); err != nil {
 		return nil, err
 	}
@@ -40,7 +42,7 @@ func parseData(text []byte, in input, t *ticket) ([]byte, error) {
 		if in.Type == tensor.Bytes {
 			return nil, invalid("element %d of input '%s' is not a string; %s", count-1, in.Name, howToSendFiles)
 		}
-		return nil, invalid("element %d of input '%s' is %.40s, which %s cannot hold", count-1, in.Name, value, in.Type)
+		return nil, invalid("element %d of input '%s' is %.40s, which is no %s", count-1, in.Name, value, in.Type)
 	}
 	if count != in.count {
 		return nil, invalid("input '%s' has shape %v, which is %d elements, but its data has %d", in.Name, in.Shape, in.count, count)
@@ -58,7 +60,7 @@ func leaves(text []byte) iter.Seq[[]byte] {
 				at++
 				continue
 			case text[at] == '"':
-				end = stringEnd(text, at)
+				end = at + stringLength(text[at:])
 			default:
 				for end < len(text) && !separates(text[end]) {
 					end++
@@ -74,52 +76,49 @@ func leaves(text []byte) iter.Seq[[]byte] {
 
 func separates(c byte) bool { return c == ',' || c == '[' || c == ']' || c <= ' ' }
 
+// appendValue narrows a number as Triton does: an integer wraps round, and a float becomes infinite.
 func appendValue(data, value []byte, t tensor.DataType) ([]byte, bool) {
 	var bits uint64
 	var err error
-	switch width := 8 * t.Size(); t {
+	switch t {
 	case tensor.Bytes:
-		var element string
-		if value[0] != '"' || json.Unmarshal(value, &element) != nil {
+		if value[0] != '"' {
 			return nil, false
 		}
-		return appendElement(data, []byte(element)), true
+		return appendElement(data, unquote(value)), true
 	case tensor.Bool:
 		if string(value) == "true" {
 			return append(data, 1), true
 		}
 		return append(data, 0), string(value) == "false"
-	case tensor.FP32, tensor.FP64:
-		if value[0] == '"' && len(value) == len(nonFinite(value[1:]))+2 {
-			value = bytes.Trim(value, `"`)
-		}
-		var number float64
-		number, err = strconv.ParseFloat(string(value), width)
-		if bits = math.Float64bits(number); t == tensor.FP32 {
-			bits = uint64(math.Float32bits(float32(number)))
-		}
+	case tensor.FP32:
+		number, ok := parseFloat(value)
+		return binary.LittleEndian.AppendUint32(data, math.Float32bits(float32(number))), ok
+	case tensor.FP64:
+		number, ok := parseFloat(value)
+		return binary.LittleEndian.AppendUint64(data, math.Float64bits(number)), ok
 	case tensor.Int8, tensor.Int16, tensor.Int32, tensor.Int64:
 		var number int64
-		number, err = strconv.ParseInt(string(value), 10, width)
+		number, err = strconv.ParseInt(string(value), 10, 64)
 		bits = uint64(number)
 	default:
-		bits, err = strconv.ParseUint(string(value), 10, width)
+		bits, err = strconv.ParseUint(string(value), 10, 64)
 	}
 	return appendBits(data, bits, t.Size()), err == nil
 }
 
-// appendOutput appends an output's JSON object, which has either its data or the size of that in binary.
-func appendOutput(text []byte, out output, isBinary bool) ([]byte, error) {
+// appendOutputHeading opens an output's object, with its name, type and shape.
+func appendOutputHeading(text []byte, out output) []byte {
 	text = appendString(append(text, `{"name":`...), out.name)
 	text = append(append(append(text, `,"datatype":"`...), out.Type.String()...), `","shape":[`...)
 	for _, size := range out.Shape {
 		text = append(strconv.AppendInt(text, size, 10), ',')
 	}
-	text = closeArray(text)
-	if isBinary {
-		text = strconv.AppendInt(append(text, `,"parameters":{"binary_data_size":`...), int64(len(out.Bytes())), 10)
-		return append(text, "}}"...), nil
-	}
+	return closeArray(text)
+}
+
+// appendData appends the member `data`, flat.
+func appendData(text []byte, out output) ([]byte, error) {
 	const askForBinary = `ask for it with "parameters":{"binary_data":true}`
 	text = append(text, `,"data":[`...)
 	switch out.Type {
@@ -137,7 +136,7 @@ func appendOutput(text []byte, out output, isBinary bool) ([]byte, error) {
 			text = append(appendNumber(text, data[:size], out.Type), ',')
 		}
 	}
-	return append(closeArray(text), '}'), nil
+	return closeArray(text), nil
 }
 
 func closeArray(text []byte) []byte { return append(bytes.TrimSuffix(text, []byte(",")), ']') }
@@ -150,29 +149,13 @@ func appendNumber(text, element []byte, t tensor.DataType) []byte {
 	case tensor.Bool:
 		return strconv.AppendBool(text, bits != 0)
 	case tensor.FP32:
-		return appendFloat(text, float64(math.Float32frombits(uint32(bits))), 32)
+		return appendFloat(text, float64(math.Float32frombits(uint32(bits))))
 	case tensor.FP64:
-		return appendFloat(text, math.Float64frombits(bits), 64)
+		return appendFloat(text, math.Float64frombits(bits))
 	case tensor.Int8, tensor.Int16, tensor.Int32, tensor.Int64:
 		spare := 64 - 8*len(element)
 		return strconv.AppendInt(text, int64(bits)<<spare>>spare, 10)
 	default:
 		return strconv.AppendUint(text, bits, 10)
 	}
-}
-
-// appendFloat writes NaN and Infinity bare, as Triton does.
-func appendFloat(text []byte, number float64, width int) []byte {
-	switch {
-	case math.IsInf(number, 1):
-		return append(text, "Infinity"...)
-	case math.IsInf(number, -1):
-		return append(text, "-Infinity"...)
-	}
-	return strconv.AppendFloat(text, number, 'g', -1, width)
-}
-
-func appendString(text []byte, s string) []byte {
-	quoted, _ := json.Marshal(s) // a string always encodes
-	return append(text, quoted...)
 }

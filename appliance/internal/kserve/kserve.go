@@ -5,114 +5,100 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
-	"strconv"
+	"regexp"
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"gantry/appliance/internal/version"
-	"gantry/internal/tritonpb"
-	"gantry/internal/tritonpb/configpb"
-	"gantry/pipeline/infer"
+	"gantry/appliance/internal/shm"
 	"gantry/pipeline/infer/repository"
 )
 
-// Options are the settings of one protocol's server. The zero value has the defaults.
+// Options are a Server's settings. The zero value has the defaults.
 type Options struct {
-	// MaxRequestBytes limits a request as it is sent. The default is 64 MiB.
+	// Name is the server's name in its metadata. The default is gantry.
+	Name string
+	// LaxReadiness makes the server ready even while a model is not.
+	LaxReadiness bool
+	// SharedMemory lets clients register system shared memory, and so read and write what is in /dev/shm.
+	SharedMemory bool
+	// BesideCameras keeps half of the cores from the built-in steps of API calls.
+	BesideCameras bool
+	// DefaultModel answers /v1/detect when the request names none.
+	DefaultModel string
+
+	HTTPRestricted, GRPCRestricted []Restriction
+	// Headers whose lower-case names match become request parameters. Nil forwards none.
+	HTTPForward, GRPCForward *regexp.Regexp
+	// GRPCCompression compresses inference responses for clients that accept it. Requests may always be compressed.
+	GRPCCompression bool
+
+	// MaxRequestBytes limits a request as it is sent, and again once inflated. The default is 64 MiB.
 	MaxRequestBytes int64
-	// MaxRequests limits the inference requests in flight. The default is 128.
+	// MaxRequests limits each protocol's inference requests in flight. The default is 4,096.
 	MaxRequests int
-	// MaxTotalBytes limits the memory that those requests hold together. The default is 512 MiB.
+	// MaxTotalBytes limits the memory that those requests hold together.
+	// The default is an eighth of the machine's, from 512 MiB to 2 GiB.
 	MaxTotalBytes int64
 	// Metrics, unless nil, gets the count of requests that were refused for those last two limits.
 	Metrics prometheus.Registerer
 	Log     *slog.Logger
 }
 
-// service is what the two protocols share.
+// Server serves one repository over both protocols.
+type Server struct {
+	repo     *repository.Repository
+	options  Options
+	log      *slog.Logger
+	regions  *shm.Registry
+	turns    *turns
+	web, rpc *service
+
+	drained context.Context // ends at Drain
+	drain   context.CancelFunc
+}
+
+// service answers the protocol's calls for HTTP or for gRPC, each of which has limits and rules of its own.
 type service struct {
-	repo    *repository.Repository
-	limiter *limiter
-	turns   turns
-	log     *slog.Logger
+	*Server
+	limiter    *limiter
+	restricted []Restriction
+	forwarded  *regexp.Regexp
 }
 
-func newService(repo *repository.Repository, options Options, protocol string) *service {
-	return &service{repo: repo, limiter: newLimiter(options, protocol), log: cmp.Or(options.Log, slog.Default())}
-}
-
-// model looks a model up by the protocol's version string, in which "" is the latest.
-func (s *service) model(name, versionText string) (*repository.Model, error) {
-	if versionText == "" {
-		return s.repo.Model(name, 0)
+// New returns a server that listens nowhere: the caller serves what HTTP and GRPC return.
+func New(repo *repository.Repository, options Options) *Server {
+	s := &Server{
+		repo: repo, options: options, log: cmp.Or(options.Log, slog.Default()),
+		regions: shm.NewRegistry(shm.Dir), turns: newTurns(options.BesideCameras),
 	}
-	number, err := strconv.ParseUint(versionText, 10, 63)
-	if err != nil || number == 0 {
-		return nil, invalid("model version %q must be a number from 1, or be left out for the latest", versionText)
+	s.drained, s.drain = context.WithCancel(context.Background())
+	s.web = &service{s, newLimiter(options, "http"), options.HTTPRestricted, options.HTTPForward}
+	s.rpc = &service{s, newLimiter(options, "grpc"), withGRPCPrefix(options.GRPCRestricted), options.GRPCForward}
+	return s
+}
+
+// Drain makes the health calls say no, and refuses new work. Accepted requests and open sequences go on,
+// and each gRPC stream ends once it has neither.
+func (s *Server) Drain() { s.drain() }
+
+// Close drains, and unregisters all shared memory. The listeners and the repository stay the caller's.
+func (s *Server) Close() {
+	s.Drain()
+	s.regions.Unregister("")
+}
+
+func (s *Server) draining() bool { return s.drained.Err() != nil }
+
+// readiness is nil, errDraining, or the reasons why models are not ready.
+func (s *Server) readiness() error {
+	if s.draining() {
+		return errDraining
 	}
-	return s.repo.Model(name, int64(number))
-}
-
-func versionOf(model *repository.Model) string { return strconv.FormatInt(model.Version(), 10) }
-
-func configOf(model *repository.Model) *configpb.ModelConfig {
-	return model.Config().(*configpb.ModelConfig)
-}
-
-func (s *service) ServerLive(context.Context, *tritonpb.ServerLiveRequest) (*tritonpb.ServerLiveResponse, error) {
-	return &tritonpb.ServerLiveResponse{Live: true}, nil
-}
-
-func (s *service) ServerReady(context.Context, *tritonpb.ServerReadyRequest) (*tritonpb.ServerReadyResponse, error) {
-	return &tritonpb.ServerReadyResponse{Ready: s.repo.Err() == nil}, nil
-}
-
-func (s *service) ServerMetadata(context.Context, *tritonpb.ServerMetadataRequest) (*tritonpb.ServerMetadataResponse, error) {
-	return &tritonpb.ServerMetadataResponse{
-		Name: "gantry", Version: version.Version,
-		Extensions: []string{"model_configuration", "binary_tensor_data", "parameters"},
-	}, nil
-}
-
-// ModelReady answers no, and not with an error, for an unknown model: tritonclient would raise the error.
-func (s *service) ModelReady(_ context.Context, request *tritonpb.ModelReadyRequest) (*tritonpb.ModelReadyResponse, error) {
-	_, err := s.model(request.GetName(), request.GetVersion())
-	if err != nil && classify(err) == classInvalid {
-		return nil, err
+	if s.options.LaxReadiness {
+		return nil
 	}
-	return &tritonpb.ModelReadyResponse{Ready: err == nil}, nil
+	return s.repo.Err()
 }
 
-func (s *service) ModelMetadata(_ context.Context, request *tritonpb.ModelMetadataRequest) (*tritonpb.ModelMetadataResponse, error) {
-	model, err := s.model(request.GetName(), request.GetVersion())
-	if err != nil {
-		return nil, err
-	}
-	config, description := configOf(model), model.Description()
-	response := &tritonpb.ModelMetadataResponse{
-		Name: model.Name(), Platform: cmp.Or(config.GetPlatform(), config.GetBackend()),
-		Inputs: tensorMetadata(description.Inputs), Outputs: tensorMetadata(description.Outputs),
-	}
-	for _, other := range s.repo.Models() {
-		if other == model || request.GetVersion() == "" && other.Name() == model.Name() {
-			response.Versions = append(response.Versions, versionOf(other))
-		}
-	}
-	return response, nil
-}
-
-func tensorMetadata(infos []infer.TensorInfo) []*tritonpb.ModelMetadataResponse_TensorMetadata {
-	list := make([]*tritonpb.ModelMetadataResponse_TensorMetadata, len(infos))
-	for i, info := range infos {
-		list[i] = &tritonpb.ModelMetadataResponse_TensorMetadata{Name: info.Name, Datatype: info.Type.String(), Shape: info.Shape}
-	}
-	return list
-}
-
-func (s *service) ModelConfig(_ context.Context, request *tritonpb.ModelConfigRequest) (*tritonpb.ModelConfigResponse, error) {
-	model, err := s.model(request.GetName(), request.GetVersion())
-	if err != nil {
-		return nil, err
-	}
-	return &tritonpb.ModelConfigResponse{Config: configOf(model)}, nil
-}
+// InFlight counts the requests of both protocols that have been admitted and not yet answered.
+func (s *Server) InFlight() int { return s.web.limiter.inFlight() + s.rpc.limiter.inFlight() }

@@ -2,7 +2,11 @@ package kserve
 
 import (
 	"cmp"
+	"os"
+	"strconv"
+	"strings"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -12,10 +16,9 @@ import (
 
 const (
 	defaultMaxRequestBytes = 64 << 20
-	defaultMaxRequests     = 128
-	defaultMaxTotalBytes   = 512 << 20
-	smallResponse          = 1 << 20
-	// stallTimeout is how long a client may take over a gRPC request, or over each piece of an HTTP body.
+	defaultMaxRequests     = 4096
+	smallResponse          = 64 << 10
+	// stallTimeout is how long a client may take over each piece of a request or a response.
 	stallTimeout = 30 * time.Second
 )
 
@@ -33,7 +36,7 @@ type limiter struct {
 func newLimiter(options Options, protocol string) *limiter {
 	l := &limiter{
 		maxRequestBytes: cmp.Or(options.MaxRequestBytes, defaultMaxRequestBytes),
-		maxTotalBytes:   cmp.Or(options.MaxTotalBytes, defaultMaxTotalBytes),
+		maxTotalBytes:   cmp.Or(options.MaxTotalBytes, max(defaultMaxTotalBytes(), 2*options.MaxRequestBytes)),
 		maxRequests:     cmp.Or(options.MaxRequests, defaultMaxRequests),
 		refused: prometheus.NewCounter(prometheus.CounterOpts{
 			Name: "gantry_kserve_refused_total", Help: "Inference requests refused because too many were in flight.",
@@ -44,6 +47,18 @@ func newLimiter(options Options, protocol string) *limiter {
 		options.Metrics.MustRegister(l.refused)
 	}
 	return l
+}
+
+// defaultMaxTotalBytes is an eighth of the machine's memory, or of the container's, from 512 MiB to 2 GiB.
+func defaultMaxTotalBytes() int64 {
+	var info syscall.Sysinfo_t
+	_ = syscall.Sysinfo(&info) // zeros give the smallest limit
+	memory := int64(info.Totalram) * int64(info.Unit)
+	text, _ := os.ReadFile("/sys/fs/cgroup/memory.max") // absent, or "max", where there is no limit
+	if limit, err := strconv.ParseInt(strings.TrimSpace(string(text)), 10, 64); err == nil {
+		memory = min(memory, limit)
+	}
+	return min(max(memory/8, 512<<20), 2<<30)
 }
 
 // ticket is one request's share of the limits.
@@ -74,7 +89,7 @@ func (l *limiter) checkSize(what string, size int64) error {
 // reserve must be called before the memory is taken.
 func (t *ticket) reserve(size int64) error {
 	l := t.limiter
-	if t.bytes+size > l.maxTotalBytes {
+	if size > l.maxTotalBytes-t.bytes {
 		return invalid("this request and its response take over %d bytes of memory, the server's limit; send its tensors in binary, or fewer of them",
 			l.maxTotalBytes)
 	}
@@ -103,4 +118,10 @@ func (t *ticket) release() {
 	defer t.limiter.mu.Unlock()
 	t.limiter.requests--
 	t.limiter.bytes -= t.bytes
+}
+
+func (l *limiter) inFlight() int {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.requests
 }

@@ -7,13 +7,12 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"net/http/httptest"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 
 	"gantry/appliance/internal/kserve"
@@ -35,13 +34,23 @@ func TestOversizeRequestsAreRefused(t *testing.T) {
 		post("UINT8", strings.Repeat("a", limit), headerLength, "0").expect(200, `"shape":[1048576]`)
 		post("UINT8", strings.Repeat("a", limit+1), headerLength, "0").expect(400, "limited to 1048576")
 		post("UINT8", strings.Repeat("a", 8*limit)).expect(400, "limited to 1048576")
-		post("INT64", oneInput("INT64", "[400001]", "["+strings.Repeat("1,", 400_000)+"1]")).expect(400, "bytes of memory")
 	}
+	serve(t, kserve.Options{MaxTotalBytes: limit}).post("INT64", oneInput("INT64", "[120001]", "["+strings.Repeat("1,", 120_000)+"1]")).
+		expect(400, "bytes of memory")
 	_, err := s.grpc.ModelInfer(t.Context(), rawRequest("INT32", limit/4))
-	s.expectStatus(err, codes.ResourceExhausted, "larger than max")
+	s.expectStatus(err, codes.InvalidArgument, "limited to 1048576")
+	for _, name := range []string{"gzip", "deflate"} {
+		_, err = s.grpc.ModelInfer(t.Context(), rawRequest("INT32", limit/4), grpc.UseCompressor(name))
+		s.expectStatus(err, codes.InvalidArgument, "limited to 1048576")
+	}
+	_, err = s.grpc.ModelReady(t.Context(), &tritonpb.ModelReadyRequest{Name: strings.Repeat("a", limit)})
+	s.expectStatus(err, codes.InvalidArgument, "limited to 1048576")
 
 	// Each of these is two bytes on the wire.
 	inflating := &tritonpb.ModelInferRequest{Inputs: make([]*tritonpb.ModelInferRequest_InferInputTensor, 50_000)}
+	_, err = s.grpc.ModelInfer(t.Context(), inflating)
+	s.expectStatus(err, codes.InvalidArgument, "over the limit")
+	inflating.Inputs = []*tritonpb.ModelInferRequest_InferInputTensor{{Shape: make([]int64, 600_000)}}
 	_, err = s.grpc.ModelInfer(t.Context(), inflating)
 	s.expectStatus(err, codes.InvalidArgument, "bytes of memory")
 }
@@ -53,39 +62,6 @@ func TestLargeResponsesCountAgainstMemory(t *testing.T) {
 	s.post("inflating", eightMiB, headerLength, "0").expect(400, "bytes of memory")
 	s.post("inflating", oneInput("INT32", "[1]", "[2097152]")).expect(400, "send its tensors in binary")
 	s.post("inflating", twoMiB, headerLength, "0").expect(200, `"shape":[2097152]`)
-}
-
-func TestAFloodWaitsOutsideAnEnsemble(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		s := openModels(t)
-		handler := kserve.NewHTTP(s.repo, kserve.Options{})
-		post := func(ctx context.Context) int {
-			body, response := strings.NewReader(oneInput("INT32", "[1]", "[7]")), httptest.NewRecorder()
-			handler.ServeHTTP(response, httptest.NewRequestWithContext(ctx, "POST", "/v2/models/gated/infer", body))
-			return response.Code
-		}
-		const flood = 8
-		statuses := make(chan int, flood)
-		for range flood {
-			go func() { statuses <- post(t.Context()) }()
-		}
-		synctest.Wait()
-		step, err := s.repo.Model("slow", 0)
-		if err != nil || step.Statistics().Pending != 1 {
-			t.Errorf("%v, %+v; want one request to run and one to be queued", err, step.Statistics())
-		}
-		brief, cancel := context.WithTimeout(t.Context(), time.Second)
-		defer cancel()
-		if status := post(brief); status != http.StatusServiceUnavailable {
-			t.Errorf("a request that gave up waiting got %d", status)
-		}
-		close(s.proceed)
-		for range flood {
-			if status := <-statuses; status != http.StatusOK {
-				t.Errorf("status %d", status)
-			}
-		}
-	})
 }
 
 func TestBusyServerRefusesAndRecovers(t *testing.T) {

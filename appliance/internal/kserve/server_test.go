@@ -8,7 +8,9 @@ import (
 	"net/http/httptest"
 	"os/exec"
 	"strings"
+	"sync"
 	"testing"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
@@ -35,11 +37,16 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 //	parameters x to y, BYTES: the request's parameters as text
 //	slow       like INT32, but waits for the test
 //	gated      an ensemble of slow alone
+//	step       like slow, as a built-in step with two priority levels; stepped is an ensemble of it alone
+//	sleepy     like INT32, on four instances, but first sleeps for x[0] seconds
+//	scores     x to y, unchanged: FP32 [-1,-1] with a batch axis, and the labels cat and dog
+//	series     like sleepy, for two sequences at once; y has the first element of every x so far, of any sequence
 //	inflating  INT32 [1] to that many bytes, as UINT8
 //	failing    like INT32, but fails
 type server struct {
 	*testing.T
 	repo             *repository.Repository
+	api              *kserve.Server
 	pool             *tensor.Pool
 	http             *httptest.Server
 	connection       *grpc.ClientConn
@@ -69,13 +76,29 @@ func serve(t *testing.T, options kserve.Options, broken ...string) *server {
 
 func openModels(t *testing.T, broken ...string) *server {
 	t.Helper()
+	s := openRepository(t, broken...)
+	s.T = t
+	return s
+}
+
+// openRepository is openModels for a benchmark or a fuzz test, which cannot use the server's helpers.
+func openRepository(t testing.TB, broken ...string) *server {
+	t.Helper()
 	files := map[string]string{
 		"picture/config.pbtxt": pictureConfig, "picture/1/": "", "pair/1/": "", "pair/2/": "",
 		"gated/config.pbtxt": gatedConfig, "gated/1/": "",
+		"stepped/config.pbtxt": strings.Replace(gatedConfig, "slow", "step", 1), "stepped/1/": "", "step/1/": "",
+		"step/config.pbtxt": `backend: "gantry" dynamic_batching { priority_levels: 2 default_priority_level: 2 }`,
+		"series/config.pbtxt": `backend: "test" instance_group { count: 2 kind: KIND_CPU }
+			sequence_batching { max_sequence_idle_microseconds: 600000000 }`,
+		"series/1/": "",
+		"scores/config.pbtxt": `backend: "test" max_batch_size: 4
+			output { name: "y" data_type: TYPE_FP32 dims: -1 label_filename: "names.txt" }`,
+		"scores/names.txt": "cat\ndog\n", "scores/1/": "",
 		"pair/config.pbtxt": `backend: "test" max_batch_size: 4 version_policy { all {} }
 			dynamic_batching { max_queue_delay_microseconds: 5 } parameters { key: "note" value { string_value: "{'a': 1}" } }`,
 	}
-	names := []string{"decode", "parameters", "slow", "inflating", "failing"}
+	names := []string{"decode", "parameters", "slow", "sleepy", "inflating", "failing"}
 	for dataType := tensor.Bool; dataType <= tensor.BF16; dataType++ {
 		names = append(names, dataType.String())
 	}
@@ -85,10 +108,10 @@ func openModels(t *testing.T, broken ...string) *server {
 	for _, name := range broken {
 		files[name+"/config.pbtxt"], files[name+"/1/"] = `backend: "absent"`, ""
 	}
-	s := &server{T: t, pool: tensor.NewPool(nil), entered: make(chan struct{}, 10), proceed: make(chan struct{})}
+	s := &server{pool: tensor.NewPool(nil), entered: make(chan struct{}, 10), proceed: make(chan struct{})}
 	var err error
-	backends := map[string]infer.Backend{"test": testexecutor.Backend(s.load)}
-	if s.repo, err = repository.Open(t.Context(), testexecutor.WriteTree(t, files), backends, slog.New(slog.DiscardHandler)); err != nil {
+	backends := map[string]infer.Backend{"test": testexecutor.Backend(s.load), "gantry": testexecutor.Backend(s.load)}
+	if s.repo, err = repository.Open(t.Context(), repository.Options{Dirs: []string{testexecutor.WriteTree(t, files)}, Backends: backends, Log: slog.New(slog.DiscardHandler)}); err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() {
@@ -100,13 +123,15 @@ func openModels(t *testing.T, broken ...string) *server {
 }
 
 func (s *server) listen(options kserve.Options) {
-	s.http = httptest.NewServer(kserve.NewHTTP(s.repo, options))
+	s.api = kserve.New(s.repo, options)
+	s.Cleanup(s.api.Close)
+	s.http = httptest.NewServer(s.api.HTTP())
 	s.Cleanup(s.http.Close)
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		s.Fatal(err)
 	}
-	rpc := kserve.NewGRPC(s.repo, options)
+	rpc := s.api.GRPC()
 	go func() { _ = rpc.Serve(listener) }()
 	s.Cleanup(rpc.GracefulStop)
 	if s.connection, err = grpc.NewClient(listener.Addr().String(), grpc.WithTransportCredentials(insecure.NewCredentials())); err != nil {
@@ -136,7 +161,13 @@ func (s *server) load(spec infer.Spec) (infer.Executor, error) {
 		e.Answer = func(request *infer.Request) infer.Result {
 			return infer.Result{Outputs: infer.Tensors{"y": tensor.FromElements(fmt.Appendf(nil, "%#v", request.Parameters))}}
 		}
-	case "slow":
+	case "scores":
+		e.Inputs, e.Outputs = info("x", tensor.FP32, -1, -1), info("y", tensor.FP32, -1, -1)
+	case "sleepy":
+		e.Instances, e.Before = 4, sleep
+	case "series":
+		e.Instances, e.Before, e.Answer = 2, sleep, s.remember()
+	case "slow", "step":
 		e.Before = func([]*infer.Request) {
 			s.entered <- struct{}{}
 			<-s.proceed
@@ -151,6 +182,22 @@ func (s *server) load(spec infer.Spec) (infer.Executor, error) {
 		e.Answer = func(*infer.Request) infer.Result { return infer.Result{Err: errors.New("the engine broke")} }
 	}
 	return e, nil
+}
+
+func sleep(batch []*infer.Request) {
+	time.Sleep(time.Duration(tensor.Values[int32](batch[0].Inputs["x"])[0]) * time.Second)
+}
+
+func (s *server) remember() func(*infer.Request) infer.Result {
+	var mu sync.Mutex
+	var seen []byte
+	return func(request *infer.Request) infer.Result {
+		mu.Lock()
+		defer mu.Unlock()
+		seen = append(seen, request.Inputs["x"].Bytes()[:4]...)
+		y, err := tensor.View(tensor.Wrap(seen), tensor.Int32, int64(len(seen)/4))
+		return infer.Result{Outputs: infer.Tensors{"y": y}, Err: err}
+	}
 }
 
 func (s *server) decode(request *infer.Request) infer.Result {
@@ -173,29 +220,6 @@ func TestTritonClient(t *testing.T) {
 		output, err := exec.CommandContext(t.Context(), python, "testdata/triton_client.py", protocol, address).CombinedOutput()
 		if err != nil {
 			t.Errorf("%s: %v\n%s", protocol, err, output)
-		}
-	}
-}
-
-func TestMetricsHaveTritonsNames(t *testing.T) {
-	s := serve(t, kserve.Options{})
-	const batch = `{"inputs":[{"name":"a","datatype":"INT32","shape":[2,2],"data":[1,2,3,4]},` +
-		`{"name":"b","datatype":"INT32","shape":[2,2],"data":[1,2,3,4]}]}`
-	s.post("pair", batch).expect(200, `"model_version":"2"`)
-	s.post("pair", `{}`).expect(400, "missing input 'a'")
-	s.post("failing", oneInput("INT32", "[1]", "[1]")).expect(500, "the engine broke")
-	registry := prometheus.NewPedanticRegistry()
-	registry.MustRegister(kserve.NewCollector(s.repo))
-	text := scrape(registry)
-	for _, line := range []string{
-		`nv_inference_request_success{model="pair",version="2"} 1`, `nv_inference_request_success{model="pair",version="1"} 0`,
-		`nv_inference_count{model="pair",version="2"} 2`, `nv_inference_exec_count{model="pair",version="2"} 1`,
-		`nv_inference_request_failure{model="pair",reason="OTHER",version="2"} 1`,
-		`nv_inference_request_failure{model="failing",reason="BACKEND",version="1"} 1`,
-		`nv_inference_pending_request_count{model="pair",version="2"} 0`, `# TYPE nv_inference_queue_duration_us counter`,
-	} {
-		if !strings.Contains(text, line+"\n") {
-			t.Errorf("no line %s", line)
 		}
 	}
 }

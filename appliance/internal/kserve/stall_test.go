@@ -2,75 +2,91 @@ package kserve_test
 
 import (
 	"bufio"
-	"context"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
 
-	"google.golang.org/grpc"
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/test/bufconn"
 
 	"gantry/appliance/internal/kserve"
-	"gantry/internal/tritonpb"
+	"gantry/pipeline/infer"
+	"gantry/pipeline/infer/repository"
 )
 
-// These tests use connections in memory, so that the clock can be a fake one.
-
-func TestHTTPDeadlineCoversTheBodyButNotTheModel(t *testing.T) {
+// withOnePlace runs a test against a server that takes one request at a time, over connections in memory
+// and on a fake clock. start sends the header of a raw request.
+func withOnePlace(t *testing.T, before func([]*infer.Request), test func(t *testing.T, start func(length int, headers string) net.Conn)) {
 	synctest.Test(t, func(t *testing.T) {
-		s, listener := openModels(t), bufconn.Listen(1<<16)
-		web := &http.Server{Handler: kserve.NewHTTP(s.repo, kserve.Options{MaxRequests: 1})}
+		listener := bufconn.Listen(1 << 16)
+		web := &http.Server{Handler: kserve.New(openEchoes(t, repository.Options{}, before), kserve.Options{MaxRequests: 1}).HTTP()}
 		go func() { _ = web.Serve(listener) }()
+		defer time.Sleep(time.Minute) // lets the server finish with its connections
 		defer web.Close()
-		status := func(body string) int {
+		test(t, func(length int, headers string) net.Conn {
 			connection, err := listener.Dial()
-			if err != nil {
-				t.Fatal(err)
-			}
-			defer connection.Close()
-			fmt.Fprintf(connection, "POST /v2/models/slow/infer HTTP/1.1\r\nHost: gantry\r\n%s: 0\r\nContent-Length: 4\r\n\r\n%s", headerLength, body)
-			response, err := http.ReadResponse(bufio.NewReader(connection), nil)
-			if err != nil {
-				t.Fatal(err)
-			}
-			defer response.Body.Close()
-			return response.StatusCode
-		}
-		started := time.Now()
-		if got := status("ab"); got != 400 || time.Since(started) != 30*time.Second {
-			t.Errorf("a stalled body got %d after %s", got, time.Since(started))
-		}
-		time.AfterFunc(time.Hour, func() { close(s.proceed) })
-		if got := status("abcd"); got != 200 {
-			t.Errorf("a slow model gave %d", got)
-		}
-		time.Sleep(time.Minute) // lets the server finish with its connections
+			succeed(t, err)
+			t.Cleanup(func() { connection.Close() })
+			fmt.Fprintf(connection, "POST /v2/models/list/infer HTTP/1.1\r\nHost: gantry\r\n%s%s: 0\r\nContent-Length: %d\r\n\r\n", headers, headerLength, length)
+			return connection
+		})
 	})
 }
 
-func TestStalledGRPCClientLosesItsShare(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		s, listener := openModels(t), bufconn.Listen(1<<16)
-		rpc := kserve.NewGRPC(s.repo, kserve.Options{MaxRequests: 1})
-		go func() { _ = rpc.Serve(listener) }()
-		defer rpc.Stop()
-		connection, err := grpc.NewClient("passthrough:memory", grpc.WithTransportCredentials(insecure.NewCredentials()),
-			grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return listener.DialContext(ctx) }))
-		if err != nil {
-			t.Fatal(err)
+// expectAfter sends the text, and checks the response and how long that took.
+func expectAfter(t *testing.T, connection net.Conn, text string, wait time.Duration, status int, want string) {
+	t.Helper()
+	started := time.Now()
+	fmt.Fprint(connection, text)
+	response, err := http.ReadResponse(bufio.NewReader(connection), nil)
+	succeed(t, err)
+	defer response.Body.Close()
+	body, _ := io.ReadAll(response.Body)
+	if (reply{t, response.StatusCode, response.Header, string(body)}).expect(status, want); time.Since(started) != wait {
+		t.Errorf("status %d came after %s, want %s", status, time.Since(started), wait)
+	}
+}
+
+func TestHTTPDeadlineCoversTheBodyButNotTheModel(t *testing.T) {
+	withOnePlace(t, func([]*infer.Request) { time.Sleep(time.Hour) }, func(t *testing.T, start func(int, string) net.Conn) {
+		expectAfter(t, start(4, ""), "ab", 30*time.Second, 400, "too slowly")
+		expectAfter(t, start(4, ""), "abcd", time.Hour, 200, "abcd")
+		deflated := packed("deflate", "abcd")
+		expectAfter(t, start(len(deflated), "Content-Encoding: deflate\r\n"), deflated, time.Hour, 200, "abcd")
+	})
+}
+
+func TestAnOversizeBodyIsRefusedBeforeItComes(t *testing.T) {
+	withOnePlace(t, nil, func(t *testing.T, start func(int, string) net.Conn) {
+		expectAfter(t, start(1<<30, ""), "", 0, 400, "limited to")
+		expectAfter(t, start(1<<30, "Expect: 100-continue\r\n"), "", 0, 400, "limited to")
+		expectAfter(t, start(4, ""), "abcd", 0, 200, "abcd")
+	})
+}
+
+func TestATricklingClientLosesItsPlace(t *testing.T) {
+	withOnePlace(t, nil, func(t *testing.T, start func(int, string) net.Conn) {
+		connection := start(8<<20, "")
+		for range 4 {
+			time.Sleep(25 * time.Second)
+			fmt.Fprint(connection, strings.Repeat("a", 256<<10))
 		}
-		defer connection.Close()
-		stream, err := connection.NewStream(t.Context(), &grpc.StreamDesc{ClientStreams: true}, tritonpb.GRPCInferenceService_ModelInfer_FullMethodName)
-		if err != nil {
-			t.Fatal(err)
-		}
-		s.expectStatus(stream.RecvMsg(&tritonpb.ModelInferResponse{}), codes.InvalidArgument, "did not arrive within 30s")
-		_, err = tritonpb.NewGRPCInferenceServiceClient(connection).ModelInfer(t.Context(), rawRequest("INT32", 1))
-		s.expectStatus(err, codes.OK, "")
+		expectAfter(t, start(4, ""), "abcd", 0, 503, "busy")
+		expectAfter(t, connection, "", 20*time.Second, 400, "too slowly")
+		expectAfter(t, start(4, ""), "abcd", 0, 200, "abcd")
+	})
+}
+
+func TestAClientThatDoesNotReadLosesItsPlace(t *testing.T) {
+	withOnePlace(t, nil, func(t *testing.T, start func(int, string) net.Conn) {
+		fmt.Fprint(start(1<<20, ""), strings.Repeat("a", 1<<20))
+		time.Sleep(29 * time.Second)
+		expectAfter(t, start(4, ""), "abcd", 0, 503, "busy")
+		time.Sleep(2 * time.Second)
+		expectAfter(t, start(4, ""), "abcd", 0, 200, "abcd")
 	})
 }

@@ -1,6 +1,7 @@
 """Calls the models of server_test.go with NVIDIA's tritonclient. Usage: triton_client.py http|grpc HOST:PORT"""
 
 import importlib
+import queue
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -84,16 +85,35 @@ def check_errors() -> None:
     expect_error(lambda: client.infer("absent", large), "404", "NOT_FOUND", "Request for unknown model")
     expect_error(lambda: client.infer("FP32", small), "400", "INVALID_ARGUMENT", "expects 'FP32'")
     expect_error(lambda: client.infer("failing", small), "500", "INTERNAL", "the engine broke")
-    expect_error(client.get_inference_statistics, "501", "UNIMPLEMENTED")
-    expect_error(client.get_model_repository_index, "501", "UNIMPLEMENTED")
-    classes = [api.InferRequestedOutput("y", class_count=1)]
-    expect_error(lambda: client.infer("INT32", small, outputs=classes), "501", "UNIMPLEMENTED", "classification")
-    compression: dict[str, Any] = {"request_compression_algorithm" if OVER_HTTP else "compression_algorithm": "gzip"}
-    expect_error(lambda: client.infer("INT32", large, **compression), "501", "UNIMPLEMENTED", "gzip")
+
+
+def check_extensions() -> None:
+    as_json = {} if OVER_HTTP else {"as_json": True}
+    scores = [make_input("x", np.array([[0.25, 0.5]], np.float32))]
+    result = client.infer("scores", scores, outputs=[api.InferRequestedOutput("y", class_count=1)])
+    assert result.as_numpy("y").tolist() == [[b"0.500000:1:dog"]]
+    assert int(client.get_inference_statistics("scores", **as_json)["model_stats"][0]["inference_count"]) > 0
+    values = np.arange(100_000, dtype=np.int32)
+    for algorithm in ("gzip", "deflate"):
+        compression: dict[str, Any] = {"request_compression_algorithm" if OVER_HTTP else "compression_algorithm": algorithm}
+        np.testing.assert_array_equal(client.infer("INT32", [make_input("x", values)], **compression).as_numpy("y"), values)
+
+
+def check_stream() -> None:
+    answers: queue.Queue[Any] = queue.Queue()
+    client.start_stream(lambda result, error: answers.put(error or result))
+    for model in ("absent", "INT32"):
+        client.async_stream_infer(model, [make_input("x", np.array([7], np.int32))], request_id=model)
+    client.stop_stream()
+    assert "Request for unknown model" in answers.get(timeout=60).message()
+    assert answers.get(timeout=60).as_numpy("y").tolist() == [7]
 
 
 check_metadata()
 check_types()
 check_requests()
 check_errors()
+check_extensions()
+if not OVER_HTTP:
+    check_stream()
 client.close()
