@@ -6,8 +6,9 @@ import (
 	"io/fs"
 )
 
-//go:embed detector
+//go:embed common detector classifier plain
 var templates embed.FS
 
-// Templates returns the files, which are in the syntax of text/template, a folder for each kind of ensemble.
+// Templates returns the files, which are in the syntax of text/template, a folder for each kind of model.
+// What a kind lacks is in the folder common.
 func Templates() fs.FS { return templates }

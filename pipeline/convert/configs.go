@@ -4,26 +4,24 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"reflect"
 	"slices"
 	"strings"
 
-	"google.golang.org/protobuf/encoding/prototext"
-
 	"gantry/internal/textfile"
 	"gantry/internal/tritonpb/configpb"
+	"gantry/internal/tritonpb/configpb/pbtxt"
 	"gantry/pipeline/backend/builtin"
 	"gantry/pipeline/internal/graph"
 )
 
-const (
-	maxConfigBytes = 1 << 20
-	maxConfigDepth = 32
-)
+const maxConfigBytes = 1 << 20
 
 // checkConfigs refuses a version that would not work under the configs that are there, and will be kept.
 func (a *addition) checkConfigs() error {
 	configs := map[string]*configpb.ModelConfig{}
-	for _, role := range roles() {
+	// The ensemble comes first, since it settles the names of the network's tensors.
+	for _, role := range slices.Backward(a.network.kind.roles()) {
 		path := a.path(role, configFile)
 		if !exists(path) {
 			continue
@@ -48,8 +46,8 @@ func readConfig(path string) (*configpb.ModelConfig, error) {
 	if err != nil {
 		return nil, err
 	}
-	config := &configpb.ModelConfig{}
-	if err := (prototext.UnmarshalOptions{RecursionLimit: maxConfigDepth}).Unmarshal([]byte(text), config); err != nil {
+	config, _, err := pbtxt.Parse(text)
+	if err != nil {
 		return nil, fmt.Errorf("%w; correct it", err)
 	}
 	return config, nil
@@ -64,9 +62,11 @@ func (a *addition) checkConfig(role string, config *configpb.ModelConfig) error 
 	case role == roleNetwork:
 		return a.network.checkConfig(config)
 	case role == rolePipeline:
-		if findStep(config, a.name) == nil || findStep(config, a.member(roleNMS)) == nil {
-			return fmt.Errorf("it is another model: an ensemble with steps for %s and %s was expected", a.name, a.member(roleNMS))
+		network, last := findStep(config, a.name), a.member(a.network.kind.ownSteps()[1])
+		if network == nil || findStep(config, last) == nil {
+			return fmt.Errorf("it is another model: an ensemble with steps for %s and %s was expected", a.name, last)
 		}
+		a.network.renameTensors(network.GetInputMap(), network.GetOutputMap())
 	case config.GetBackend() != "gantry" || parameter("step") != role:
 		return fmt.Errorf("it is another model: backend gantry with the parameter step set to %s was expected", role)
 	case role == roleNMS && parameter("box_space") == "letterbox" && a.network.steps.Fit != builtin.FitLetterbox:
@@ -94,9 +94,11 @@ func (n *network) checkConfig(config *configpb.ModelConfig) error {
 		return fmt.Errorf("platform is %q, but the new version is an ONNX file; set it to onnxruntime_onnx", platform)
 	case fileName != "" && fileName != modelFile:
 		return fmt.Errorf("default_model_filename is %q, but the new version's file is %s; remove the setting", fileName, modelFile)
+	case n.kind == Plain: // its tensors are checked when it loads
+		return nil
 	case batches && !n.freeBatch:
-		return fmt.Errorf("max_batch_size is %d, but this export takes one picture at a time; add the .pt or an export made with "+
-			"dynamic=True, or set max_batch_size to 0 and remove dynamic_batching", config.GetMaxBatchSize())
+		return fmt.Errorf("max_batch_size is %d, but this export takes one picture at a time; add an export with a free batch "+
+			"(for YOLO, the .pt or dynamic=True), or set max_batch_size to 0 and remove dynamic_batching", config.GetMaxBatchSize())
 	}
 	for _, input := range config.GetInput() {
 		if err := checkTensor("input", input, n.input, batches); err != nil {
@@ -140,17 +142,20 @@ func checkTensor(kind string, declared declaredTensor, actual graph.Value, batch
 // checkHeldVersions refuses to leave the ensemble running a network with another version's steps, which differ from its
 // own. That comes of holding some members at a version while others follow the latest.
 func (a *addition) checkHeldVersions(configs map[string]*configpb.ModelConfig) error {
+	if a.network.kind == Plain {
+		return nil
+	}
 	networkVersion, networkNeeds, err := a.versionInUse(roleNetwork, configs)
 	if err != nil {
 		return err
 	}
-	for _, role := range []string{roleLetterbox, roleNMS} {
+	for _, role := range a.network.kind.ownSteps() {
 		version, stepHas, err := a.versionInUse(role, configs)
 		if err != nil {
 			return err
 		}
-		if (version == a.version) != (networkVersion == a.version) && stepHas != networkNeeds {
-			return fmt.Errorf("%s would run version %d of %s with version %d of %s, which is for another input size or kind of network; "+
+		if (version == a.version) != (networkVersion == a.version) && !reflect.DeepEqual(stepHas, networkNeeds) {
+			return fmt.Errorf("%s would run version %d of %s with version %d of %s, which is for another input size, recipe, set of classes or kind of network; "+
 				"hold all its steps at one model_version or none, and likewise with version_policy, or choose another --name",
 				a.member(rolePipeline), networkVersion, a.name, version, a.member(role))
 		}
@@ -159,12 +164,12 @@ func (a *addition) checkHeldVersions(configs map[string]*configpb.ModelConfig) e
 }
 
 // versionInUse is the version of a member that the ensemble will call after the add, and the settings of that version.
-func (a *addition) versionInUse(role string, configs map[string]*configpb.ModelConfig) (int64, builtin.Network, error) {
+func (a *addition) versionInUse(role string, configs map[string]*configpb.ModelConfig) (int64, any, error) {
 	version := findStep(configs[rolePipeline], a.member(role)).GetModelVersion()
 	if version <= 0 {
 		versions, err := a.versions(role)
 		if err != nil {
-			return 0, builtin.Network{}, err
+			return 0, nil, err
 		}
 		versions = append(versions, a.version)
 		if allowed := configs[role].GetVersionPolicy().GetSpecific(); allowed != nil {
@@ -172,10 +177,23 @@ func (a *addition) versionInUse(role string, configs map[string]*configpb.ModelC
 		}
 		version = slices.Max(append(versions, 0))
 	}
+	// An old version's damaged step.json must not block the add that replaces it: it then equals no other.
+	if a.network.kind == Classifier {
+		return version, a.classifierAt(version), nil
+	}
 	if version == a.version {
 		return version, a.network.steps, nil
 	}
-	// An old version's damaged step.json must not block the add that replaces it: it then equals no other.
 	settings, _ := builtin.ReadNetwork(a.path(roleLetterbox, formatVersion(version)))
 	return version, settings, nil
+}
+
+// classifierAt is a version's recipe and labels, since the last step names the classes.
+func (a *addition) classifierAt(version int64) []any {
+	if version == a.version {
+		return []any{a.network.recipe, a.network.labels}
+	}
+	recipe, _ := builtin.ReadClassifier(a.path(rolePreprocess, formatVersion(version)))
+	labels, _ := readLabels(a.path(roleNetwork, formatVersion(version), labelsFile))
+	return []any{recipe, labels}
 }

@@ -28,18 +28,6 @@ const (
 	maxVersion = math.MaxInt64 / 1000
 )
 
-// The roles of an ensemble's members. Each names its template, and for a built-in step is its `step` parameter.
-const (
-	roleDecode    = "decode"
-	roleLetterbox = "letterbox"
-	roleNetwork   = "network"
-	roleNMS       = "nms"
-	rolePipeline  = "pipeline"
-)
-
-// roles is in the order of publishing: the ensemble appears only after everything that it calls.
-func roles() []string { return []string{roleDecode, roleLetterbox, roleNMS, roleNetwork, rolePipeline} }
-
 // suffix is what a member's name adds to the model's.
 func suffix(role string) string {
 	if role == roleNetwork {
@@ -80,11 +68,11 @@ func (a *addition) versions(role string) ([]int64, error) {
 	return versions, nil
 }
 
-// chooseVersion looks at all five members, since they share one number.
+// chooseVersion looks at all the members, since they share one number.
 func (a *addition) chooseVersion() error {
 	var highest int64
 	var taken string
-	for _, role := range roles() {
+	for _, role := range a.network.kind.roles() {
 		versions, err := a.versions(role)
 		if err != nil {
 			return err
@@ -108,7 +96,7 @@ func (a *addition) chooseVersion() error {
 // files is everything to write: each member's version, and its config if it has none.
 func (a *addition) files() ([]file, error) {
 	var files []file
-	for _, role := range roles() {
+	for _, role := range a.network.kind.roles() {
 		if !exists(a.path(role, configFile)) {
 			config, err := a.render(role + ".pbtxt")
 			if err != nil {
@@ -130,24 +118,36 @@ func (a *addition) files() ([]file, error) {
 func (a *addition) versionFiles(role string) ([]file, error) {
 	switch role {
 	case roleNetwork:
-		return []file{{modelFile, a.network.onnx}, {labelsFile, []byte(strings.Join(a.network.labels, "\n") + "\n")}}, nil
+		return a.network.files()
 	case rolePipeline:
 		text, err := a.render(keeperFile)
 		return []file{{keeperFile, text}}, err
 	}
-	text, err := json.Marshal(a.network.steps)
+	text, err := json.Marshal(a.network.settings())
 	return []file{{builtin.NetworkFile, append(text, '\n')}}, err
 }
 
+func (n *network) files() ([]file, error) {
+	if n.kind == Plain {
+		return []file{{modelFile, n.onnx}}, nil
+	}
+	onnx, err := n.graph.Marshal()
+	return []file{{modelFile, onnx}, {labelsFile, []byte(strings.Join(n.labels, "\n") + "\n")}}, err
+}
+
 func (a *addition) render(name string) ([]byte, error) {
-	parsed, err := template.ParseFS(models.Templates(), "detector/"+name)
+	path := string(a.network.kind) + "/" + name
+	if _, err := fs.Stat(models.Templates(), path); err != nil {
+		path = "common/" + name
+	}
+	parsed, err := template.ParseFS(models.Templates(), path)
 	if err != nil {
 		return nil, err
 	}
 	var text bytes.Buffer
 	err = parsed.Execute(&text, struct {
-		Name      string
-		FreeBatch bool
-	}{a.name, a.network.freeBatch})
+		Name, Input, Output string
+		FreeBatch           bool
+	}{a.name, a.network.input.Name, a.network.output.Name, a.network.freeBatch})
 	return text.Bytes(), err
 }

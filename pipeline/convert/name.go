@@ -32,7 +32,7 @@ func checkName(name string) error {
 }
 
 func reservedSuffix(name string) string {
-	for _, role := range roles() {
+	for _, role := range append(Detector.roles(), Classifier.ownSteps()...) {
 		if role != roleNetwork && strings.HasSuffix(name, suffix(role)) {
 			return suffix(role)
 		}

@@ -8,7 +8,6 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
-	"strconv"
 	"strings"
 	"unicode"
 
@@ -24,20 +23,37 @@ const (
 	// fitKey is the ONNX metadata that says how pictures are brought to the network's size.
 	fitKey     = "gantry_fit"
 	sniffBytes = 512
-	accepted   = "give a YOLOv8 .pt or .onnx file, or a DETR's model.safetensors or its folder"
+	accepted   = "give a YOLOv8 .pt file, an .onnx file, or a DETR's model.safetensors or its folder"
 )
 
 // network is a converted source.
 type network struct {
-	onnx          []byte
+	kind     Kind
+	warnings []string
+
+	graph         *graph.Model
 	input, output graph.Value
 	freeBatch     bool
 	labels        []string
-	steps         builtin.Network
+	steps         builtin.Network    // of a Detector
+	recipe        builtin.Classifier // of a Classifier
+
+	// A Plain model has only these.
+	onnx     []byte
+	whyPlain error
+}
+
+// settings is what goes into each step.json.
+func (n *network) settings() any {
+	if n.kind == Classifier {
+		return n.recipe
+	}
+	return n.steps
 }
 
 // readSource judges the kind of a source by its content, since files get renamed.
-func readSource(path string, size int) (*network, error) {
+func readSource(options Options) (*network, error) {
+	path, size := options.Source, options.Size
 	if info, err := os.Stat(path); err == nil && info.IsDir() {
 		if !exists(filepath.Join(path, detr.WeightsFile)) {
 			return nil, fmt.Errorf("%s: %s", path, describeFolder(path))
@@ -53,11 +69,14 @@ func readSource(path string, size int) (*network, error) {
 	case detr.IsSafetensors(start):
 		converted, err = readDETR(path, size)
 	case bytes.HasPrefix(start, []byte("PK\x03\x04")):
-		converted, err = readYOLO(yolo.FromCheckpoint, path, size)
+		converted, err = readCheckpoint(path, size)
 	case bytes.HasPrefix(start, []byte{0x08}): // the tag of ir_version, an ONNX file's first field
-		converted, err = readYOLO(yolo.FromONNX, path, size)
+		converted, err = readONNX(options)
 	default:
 		err = errors.New(describeFile(start))
+	}
+	if err == nil {
+		err = options.checkAgainst(converted)
 	}
 	if err != nil && !strings.HasPrefix(err.Error(), path) {
 		err = fmt.Errorf("%s: %w", path, err)
@@ -119,11 +138,15 @@ func describeFolder(dir string) string {
 	return "the folder has no model.safetensors; " + accepted
 }
 
-func readYOLO(read func(string) (*yolo.Network, error), path string, size int) (*network, error) {
-	source, err := read(path)
+func readCheckpoint(path string, size int) (*network, error) {
+	source, err := yolo.FromCheckpoint(path)
 	if err != nil {
 		return nil, err
 	}
+	return fromYOLO(source, size)
+}
+
+func fromYOLO(source *yolo.Network, size int) (*network, error) {
 	if source.Graph.Metadata[fitKey] == builtin.FitResize {
 		return nil, errors.New("this is a DETR as Gantry converted it; give its model.safetensors, or the name detr-resnet-50")
 	}
@@ -139,7 +162,7 @@ func readYOLO(read func(string) (*yolo.Network, error), path string, size int) (
 	default:
 		steps.Width, steps.Height = size, size
 	}
-	return newNetwork(source.Graph, source.FreeBatch, source.Labels, steps)
+	return newDetector(source.Graph, source.FreeBatch, source.Labels, steps)
 }
 
 func readDETR(path string, size int) (*network, error) {
@@ -152,35 +175,29 @@ func readDETR(path string, size int) (*network, error) {
 		steps.Height = size
 		steps.Width = int(min(2*maxSize, 0.5+float64(size)*float64(source.LongestEdge)/float64(source.ShortestEdge)))
 	}
-	return newNetwork(source.Graph, true, source.Labels, steps)
+	return newDetector(source.Graph, true, source.Labels, steps)
 }
 
-func newNetwork(model *graph.Model, freeBatch bool, labels []string, steps builtin.Network) (*network, error) {
+func newDetector(model *graph.Model, freeBatch bool, labels []string, steps builtin.Network) (*network, error) {
 	if min(steps.Width, steps.Height) < 1 || max(steps.Width, steps.Height) > 2*maxSize {
 		return nil, fmt.Errorf("its input is %dx%d pixels, and the limit is %d a side; choose a smaller one with --size", steps.Width, steps.Height, 2*maxSize)
 	}
-	converted := &network{input: model.Inputs[0], output: model.Outputs[0], freeBatch: freeBatch, steps: steps}
+	converted := &network{kind: Detector, graph: model, input: model.Inputs[0], output: model.Outputs[0], freeBatch: freeBatch, steps: steps}
 	for _, label := range labels {
 		converted.labels = append(converted.labels, oneLine(label))
 	}
 	converted.describeIn(model)
-	var err error
-	converted.onnx, err = model.Marshal()
-	return converted, err
+	return converted, nil
 }
 
 // describeIn writes the labels and size as Ultralytics does, so that the model.onnx can itself be a source.
 func (n *network) describeIn(model *graph.Model) {
-	names := make([]string, len(n.labels))
-	for class, label := range n.labels {
-		names[class] = fmt.Sprintf("%d: %s", class, strconv.Quote(label))
-	}
 	metadata := map[string]string{}
 	maps.Copy(metadata, model.Metadata)
-	metadata["names"] = "{" + strings.Join(names, ", ") + "}"
 	metadata["imgsz"] = fmt.Sprintf("[%d, %d]", n.steps.Height, n.steps.Width)
 	metadata[fitKey] = n.steps.Fit
 	model.Metadata = metadata
+	n.nameClassesIn(model)
 }
 
 // oneLine keeps a label on its own line of labels.txt, where a line break would shift every later class.

@@ -111,7 +111,7 @@ func open(t *testing.T, dir string) *repository.Repository {
 	if err != nil {
 		testenv.Missing(t, err.Error())
 	}
-	repo := must(repository.Open(t.Context(), dir, map[string]infer.Backend{"onnxruntime": engine, "gantry": builtin.New(pool, nil)}, log))
+	repo := must(repository.Open(t.Context(), repository.Options{Dirs: []string{dir}, Backends: map[string]infer.Backend{"onnxruntime": engine, "gantry": builtin.New(pool, nil)}, Log: log}))
 	t.Cleanup(func() {
 		if err := repo.Close(); err != nil || pool.Outstanding() != 0 {
 			t.Errorf("closed with %v and %d buffers outstanding", err, pool.Outstanding())

@@ -18,7 +18,7 @@ const renamesInAnAdd = 5
 
 // bare is an addition that costs no conversion.
 func bare(repository string) *addition {
-	return &addition{repository: repository, name: "m", network: must(readSource(tinyDETR, 0))}
+	return &addition{repository: repository, name: "m", network: must(readSource(Options{Source: tinyDETR}))}
 }
 
 // renameUntil makes the first n renames, and then calls instead.

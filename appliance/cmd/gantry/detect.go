@@ -98,10 +98,10 @@ func loadDetector(ctx context.Context, source string, set *engines.Set, log *slo
 		return nil, nil, fmt.Errorf("%w; set TMPDIR to a folder with room for the model", err)
 	}
 	defer os.RemoveAll(dir)
-	if _, err := convert.Add(ctx, convert.Options{Source: source, Repository: dir, Name: detectModelName}); err != nil {
+	if _, err := convert.Add(ctx, convert.Options{Source: source, Repository: dir, Name: detectModelName, DetectorOnly: true}); err != nil {
 		return nil, nil, err
 	}
-	repo, err := repository.Open(ctx, dir, set.Backends(), log)
+	repo, err := repository.Open(ctx, repository.Options{Dirs: []string{dir}, Backends: set.Backends(), Log: log})
 	if err != nil {
 		return nil, nil, err
 	}

@@ -13,19 +13,29 @@ import (
 )
 
 type modelCommand struct {
-	Add modelAddCommand `cmd:"" help:"Add a detector and its ensemble to a model repository."`
+	Add modelAddCommand `cmd:"" help:"Add a detector or classifier with its ensemble, or any ONNX model, to a model repository."`
 }
 
 type modelAddCommand struct {
-	Source     string `arg:"" help:"A YOLOv8 .pt or .onnx file, a DETR's model.safetensors or folder, or a hub name: yolov8s or detr-resnet-50."`
+	Source     string `arg:"" help:"A YOLOv8 .pt file, an .onnx file, a DETR's model.safetensors or folder, or a hub name: yolov8s or detr-resnet-50."`
 	Repository string `required:"" placeholder:"DIR" help:"The model repository. It is made if need be."`
 	Name       string `help:"The model's name. The default is the source's."`
 	Version    *int64 `placeholder:"N" help:"The version to write. The default is the next one."`
 	Size       *int   `placeholder:"PX" help:"The input's longest edge for YOLOv8, or shortest for DETR. The default is the size it was trained at."`
+
+	Labels string    `group:"Classifiers" placeholder:"FILE" help:"The classes' names, one on each line. The default is the ONNX metadata's, or numbers."`
+	Resize string    `group:"Classifiers" placeholder:"PX|WxH" help:"The shorter side, or the size, to resize to. The default is 256 for a crop of 224, and 512 for 480."`
+	Crop   string    `group:"Classifiers" placeholder:"PX|WxH" help:"The centre crop. The default is the network's input, or 224 if that is free."`
+	Filter string    `group:"Classifiers" placeholder:"NAME" help:"The resize's filter: bilinear (the default) or bicubic."`
+	Mean   []float64 `group:"Classifiers" placeholder:"R,G,B" help:"What to subtract from levels of 0 to 1. The default is ImageNet's."`
+	Std    []float64 `group:"Classifiers" placeholder:"R,G,B" help:"What then to divide by. The default is ImageNet's."`
 }
 
 func (c *modelAddCommand) options(source string) convert.Options {
-	options := convert.Options{Source: source, Repository: c.Repository, Name: c.Name}
+	options := convert.Options{
+		Source: source, Repository: c.Repository, Name: c.Name,
+		Labels: c.Labels, Resize: c.Resize, Crop: c.Crop, Filter: c.Filter, Mean: c.Mean, Std: c.Std,
+	}
 	if c.Version != nil {
 		options.Version = *c.Version
 	}
@@ -57,9 +67,23 @@ func (c *modelAddCommand) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	_, err = fmt.Printf("Added version %d of %s and %s_pipeline to %s.\n%s\n",
-		added.Version, added.Name, added.Name, c.Repository, summarizeLabels(added.Labels))
+	for _, warning := range added.Warnings {
+		fmt.Fprintf(os.Stderr, "Warning: %s.\n", warning)
+	}
+	_, err = fmt.Print(describeAdded(added, c.Repository))
 	return err
+}
+
+func describeAdded(added convert.Added, repository string) string {
+	if added.Kind == convert.Plain {
+		return fmt.Sprintf("Added version %d of %s to %s, as a plain model with no ensemble: %s.\nClients can send it tensors, but cameras cannot run it.\n",
+			added.Version, added.Name, repository, added.WhyPlain)
+	}
+	text := fmt.Sprintf("Added version %d of %s and %s_pipeline to %s.\n", added.Version, added.Name, added.Name, repository)
+	if added.Kind == convert.Classifier {
+		text += fmt.Sprintf("It is a classifier. Its recipe must be the one it was validated with: %s\n", added.Recipe)
+	}
+	return text + summarizeLabels(added.Labels) + "\n"
 }
 
 func summarizeLabels(labels []string) string {

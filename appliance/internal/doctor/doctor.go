@@ -73,7 +73,7 @@ func Examine(ctx context.Context, options Options) (Report, error) {
 		defer os.RemoveAll(scratch)
 		// With a cache of its own, no self-test is taken as passed from an earlier day.
 		repository, e.cache = filepath.Join(scratch, "models"), filepath.Join(scratch, "cache")
-		if _, err := convert.Add(ctx, convert.Options{Source: options.Model, Repository: repository, Name: modelName}); err != nil {
+		if _, err := convert.Add(ctx, convert.Options{Source: options.Model, Repository: repository, Name: modelName, DetectorOnly: true}); err != nil {
 			return Report{}, err
 		}
 	}

@@ -1,4 +1,4 @@
-// Package builtin is the backend "gantry": the decode, letterbox and NMS steps of a detection ensemble, on the CPU.
+// Package builtin is the backend "gantry": the steps around a detector or a classifier in its ensemble, on the CPU.
 package builtin
 
 import (
@@ -30,19 +30,28 @@ func (b *backend) Load(_ context.Context, spec infer.Spec) (infer.Executor, erro
 	if spec.MaxBatchSize != 0 {
 		return nil, fmt.Errorf("max_batch_size is %d, but a built-in step takes one picture at a time; set it to 0", spec.MaxBatchSize)
 	}
-	network, err := ReadNetwork(spec.Dir)
-	if err != nil {
-		return nil, err
-	}
 	switch step := spec.Parameters[stepParameter]; step {
 	case "decode":
-		return newDecoder(b.pool, b.gpu, network, spec.Parameters)
-	case "letterbox":
+		fit, err := readDecodeFit(spec.Dir)
+		if err != nil {
+			return nil, err
+		}
+		return newDecoder(b.pool, b.gpu, fit, spec.Parameters)
+	case "letterbox", "nms":
+		network, err := ReadNetwork(spec.Dir)
+		if err != nil {
+			return nil, err
+		}
+		if step == "nms" {
+			return newNMS(b.pool, network, spec.Parameters)
+		}
 		return newLetterbox(b.pool, network, spec.Parameters)
-	case "nms":
-		return newNMS(b.pool, network, spec.Parameters)
+	case "preprocess":
+		return newPreprocessor(b.pool, spec)
+	case "classify":
+		return newClassify(b.pool, spec)
 	default:
-		return nil, fmt.Errorf("parameter %s is %q, must be decode, letterbox or nms", stepParameter, step)
+		return nil, fmt.Errorf("parameter %s is %q, must be decode, letterbox, nms, preprocess or classify", stepParameter, step)
 	}
 }
 

@@ -1,6 +1,7 @@
 package builtin
 
 import (
+	"errors"
 	"fmt"
 
 	"gantry/pipeline/decode"
@@ -18,11 +19,21 @@ type decoder struct {
 	fit  decode.Fit
 }
 
-func newDecoder(pool *tensor.Pool, gpu *decode.GPU, network Network, parameters map[string]string) (infer.Executor, error) {
+func newDecoder(pool *tensor.Pool, gpu *decode.GPU, fit decode.Fit, parameters map[string]string) (infer.Executor, error) {
 	if err := checkParameters(parameters); err != nil {
 		return nil, err
 	}
-	return &decoder{pool: pool, gpu: gpu, fit: network.DecodeFit()}, nil
+	return &decoder{pool: pool, gpu: gpu, fit: fit}, nil
+}
+
+// readDecodeFit has a classifier's pictures decoded in full, since a request may name any small region of one.
+func readDecodeFit(versionDir string) (decode.Fit, error) {
+	network, err := ReadNetwork(versionDir)
+	if errors.Is(err, errOtherKind) {
+		_, err = ReadClassifier(versionDir)
+		return decode.Fit{}, err
+	}
+	return network.DecodeFit(), err
 }
 
 func pictureTensors() []infer.TensorInfo {

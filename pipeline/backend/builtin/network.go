@@ -1,22 +1,12 @@
 package builtin
 
 import (
-	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
-	"path/filepath"
-
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"gantry/pipeline/decode"
 )
-
-// NetworkFile is the name of the file, in a step's version folder, that holds a Network.
-const NetworkFile = "step.json"
 
 // The ways to bring a picture to a network's size.
 const (
@@ -27,12 +17,9 @@ const (
 	FitResize = "resize"
 )
 
-const (
-	networkFormat  = 1
-	maxNetworkSide = 8192
-)
+const maxNetworkSide = 8192
 
-// Network is what the steps must know about one version of the network between them.
+// Network is what the steps must know about one version of the detector between them.
 type Network struct {
 	Format int `json:"format"`
 	Width  int `json:"width"`
@@ -47,41 +34,14 @@ type Network struct {
 // ReadNetwork reads the step.json in a version folder. What it leaves out, or all if there is none, is as for YOLOv8.
 func ReadNetwork(versionDir string) (Network, error) {
 	network := Network{Format: networkFormat, Width: 640, Height: 640, Stride: 32, Fit: FitLetterbox, Suppress: true}
-	path := filepath.Join(versionDir, NetworkFile)
-	data, err := os.ReadFile(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return network, nil
-	}
-	if err != nil {
+	if err := readStepFile(versionDir, networkFormat, &network); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return Network{}, err
-	}
-	if err := network.parse(data); err != nil {
-		return Network{}, fmt.Errorf("%s: %w; correct it, or add the model again", path, err)
 	}
 	return network, nil
 }
 
-func (n *Network) parse(data []byte) error {
-	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
-	if err != nil {
-		return err
-	}
-	// The format comes first, since a later one will have keys that this one lacks.
-	if err := json.Unmarshal(data, n); err != nil {
-		return err
-	}
-	if n.Format != networkFormat {
-		return fmt.Errorf("format is %d, but this version of Gantry reads format %d", n.Format, networkFormat)
-	}
-	strict := json.NewDecoder(bytes.NewReader(data))
-	strict.DisallowUnknownFields()
-	if err := strict.Decode(n); err != nil {
-		return err
-	}
-	return n.check()
-}
-
-func (n Network) check() error {
+// Check finds what the steps would refuse.
+func (n Network) Check() error {
 	switch {
 	case min(n.Width, n.Height) < 1 || max(n.Width, n.Height) > maxNetworkSide:
 		return fmt.Errorf("width and height are %d and %d, must be 1 to %d", n.Width, n.Height, maxNetworkSide)

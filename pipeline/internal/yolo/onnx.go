@@ -21,14 +21,15 @@ func FromONNX(path string) (*Network, error) {
 	if err != nil {
 		return nil, err
 	}
-	network, err := adopt(model)
+	network, err := FromGraph(model)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	return network, nil
 }
 
-func adopt(model *graph.Model) (*Network, error) {
+// FromGraph is FromONNX for a graph that has been read. It changes the graph, even if it fails.
+func FromGraph(model *graph.Model) (*Network, error) {
 	if err := checkKind(model); err != nil {
 		return nil, err
 	}
@@ -84,7 +85,7 @@ func checkKind(model *graph.Model) error {
 		return wrongTask(tasks[model.Metadata["head"]])
 	case model.Metadata["kpt_shape"] != "":
 		return wrongTask("pose")
-	case len(outputs) == 2 && len(outputs[0].Shape) == 3 && len(outputs[1].Shape) == 4: // detections and mask prototypes
+	case hasMaskPrototypes(model):
 		return wrongTask("segment")
 	case has("NonMaxSuppression") || has("EfficientNMS_TRT") || nmsArgument.MatchString(model.Metadata["args"]):
 		return errors.New("exported with nms=True, and Gantry runs NMS itself; " + exportAgain)

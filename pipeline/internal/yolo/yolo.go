@@ -3,6 +3,7 @@ package yolo
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -90,9 +91,10 @@ func labelsOf(classes int, name func(class int) string) []string {
 
 // wrongTask refuses a model of one of Ultralytics' other tasks.
 func wrongTask(task string) error {
-	names := map[string]string{
-		"segment": "a segmentation", "pose": "a pose", "obb": "an oriented-box (OBB)", "classify": "a classification",
+	if task == "classify" {
+		return errors.New("a classification model; export it with `yolo export format=onnx`, and give that file to `gantry model add`")
 	}
+	names := map[string]string{"segment": "a segmentation", "pose": "a pose", "obb": "an oriented-box (OBB)"}
 	return fmt.Errorf("%s model, and Gantry needs a detection model; train one from yolov8s.pt with `yolo detect train`",
 		cmp.Or(names[task], fmt.Sprintf("a %.40q", task)))
 }
