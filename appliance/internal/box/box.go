@@ -25,7 +25,7 @@ type Report struct {
 // Watch reports at once and then every few seconds, until ctx ends. The disk is the one that holds dir.
 // A call that hangs in the kernel or the driver cannot be cancelled, so it alone may outlive Watch.
 func Watch(ctx context.Context, dir string, report func(Report)) {
-	gpus, clock := &thermometer{library: nvmlLibrary}, newClock()
+	gpus, clock := &driver{library: nvmlLibrary}, newClock()
 	watch(ctx, sensors{
 		disk:        sensor[disk]{read: func() *disk { return readDisk(dir) }},
 		temperature: sensor[float64]{read: gpus.hottest},

@@ -128,7 +128,7 @@ func TestTemperatureIsTheHottestCards(t *testing.T) {
 		{"no sensor at all", "-3", 0, "unknown"},
 		{"driver not loaded", "41", 9, "unknown"},
 	} {
-		gpus := thermometer{library: filepath.Join(t.TempDir(), nvmlLibrary)}
+		gpus := driver{library: filepath.Join(t.TempDir(), nvmlLibrary)}
 		buildNVML(t, gpus.library, c.cards, c.initResult)
 		if got := shown(gpus.hottest()); got != c.want {
 			t.Errorf("%s: got %s, want %s", c.name, got, c.want)
@@ -137,7 +137,7 @@ func TestTemperatureIsTheHottestCards(t *testing.T) {
 }
 
 func TestADriverThatComesLateIsFound(t *testing.T) {
-	gpus := thermometer{library: filepath.Join(t.TempDir(), nvmlLibrary)}
+	gpus := driver{library: filepath.Join(t.TempDir(), nvmlLibrary)}
 	before := shown(gpus.hottest())
 	buildNVML(t, gpus.library, "55", 0)
 	gpus.tried = gpus.tried.Add(-reopenInterval)
