@@ -8,10 +8,12 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"syscall"
 
 	"github.com/alecthomas/kong"
 
+	"gantry/appliance/internal/serve"
 	"gantry/appliance/internal/version"
 )
 
@@ -22,6 +24,7 @@ const (
 
 type commandLine struct {
 	Run      runCommand      `cmd:"" help:"Run the appliance."`
+	Serve    serveCommand    `cmd:"" passthrough:"" help:"Serve a model repository alone, with tritonserver's flags."`
 	Check    checkCommand    `cmd:"" help:"List every fault in a config file. Contacts nothing."`
 	Tags     tagsCommand     `cmd:"" help:"Print every MQTT field, Sparkplug metric and Modbus register of a config as CSV."`
 	Command  commandCommand  `cmd:"" help:"Reset totals or accept a camera's view, in the Gantry that runs on this box."`
@@ -49,6 +52,12 @@ func execute(args []string) int {
 	// A second signal must be able to end a stop that hangs.
 	context.AfterFunc(ctx, stop)
 
+	if filepath.Base(os.Args[0]) == serve.TritonName {
+		return executeServe(ctx, serve.TritonName, args)
+	}
+	if len(args) > 0 && args[0] == "serve" { // before kong, which would take --help for its own
+		return executeServe(ctx, "gantry serve", args[1:])
+	}
 	var line commandLine
 	parser := kong.Must(&line, kong.Name("gantry"),
 		kong.Description(`An edge camera vision appliance. "gantry --version" prints its version.`),
@@ -61,6 +70,9 @@ func execute(args []string) int {
 	if err != nil {
 		fmt.Fprintf(os.Stderr, "gantry: %v\nRun \"gantry --help\" for the commands and their flags.\n", err)
 		return exitUsage
+	}
+	if command.Selected().Name == "serve" {
+		return executeServe(ctx, "gantry serve", append([]string{"--log-level", line.LogLevel}, line.Serve.Flags...))
 	}
 	err = command.Run(slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: level})))
 	switch {
