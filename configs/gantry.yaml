@@ -14,6 +14,8 @@ models:
   # repository: /srv/models
   # auto takes the fastest that works here. tensorrt, cuda or cpu insists on one.
   engine: auto
+  # poll takes up a new version while the cameras run; explicit does so when the API asks.
+  control: none
 
 # Each is host:port, or off. None of them asks for a login, so think before leaving loopback.
 server:

@@ -34,6 +34,7 @@ type Camera struct {
 	observer *observer
 	clock    mediaClock
 	found    [][]vision.Detection
+	classes  []Class
 
 	decodeLog, detectLog *foldedLog
 	// Each holds a token when its stage may have work.
@@ -194,6 +195,11 @@ func (c *Camera) watch(ctx context.Context) error {
 		}
 		for _, detector := range c.config.Detectors {
 			if err := detector.hung(); err != nil {
+				return err
+			}
+		}
+		for _, reading := range c.config.Readings {
+			if err := reading.Classifier.hung(); err != nil {
 				return err
 			}
 		}

@@ -32,25 +32,41 @@ func (c *Camera) analyse(ctx context.Context) {
 	}
 }
 
-// analyseNewest returns only a detector's error. It holds one turn at a time, so cameras cannot block each other.
+// analyseNewest returns only a model's error. It holds one turn at a time, so cameras cannot block each other.
 func (c *Camera) analyseNewest(ctx context.Context) error {
 	var work analysis
-	c.found = c.found[:0]
+	c.found, c.classes = c.found[:0], c.classes[:0]
 	defer func() {
 		if work.picture != nil {
 			work.picture.Release()
 		}
 	}()
-	for i, detector := range c.config.Detectors {
-		err := detector.inTurn(ctx, func() error {
+	// inTurn reports false if the analysis cannot go on.
+	var err error
+	inTurn := func(model *served, run func() error) bool {
+		err = model.inTurn(ctx, func() error {
 			if work.picture == nil && !c.takePicture(&work) {
 				return nil
 			}
-			found, err := detector.Detect(ctx, work.picture, c.observer.thresholds[i])
+			return run()
+		})
+		return err == nil && work.picture != nil
+	}
+	for i, detector := range c.config.Detectors {
+		if !inTurn(detector.served, func() error {
+			found, err := detector.detect(ctx, work.picture, c.observer.thresholds[i], true)
 			c.found = append(c.found, found)
 			return err
-		})
-		if err != nil || work.picture == nil {
+		}) {
+			return err
+		}
+	}
+	for _, reading := range c.observer.readings {
+		if !inTurn(reading.Classifier.served, func() error {
+			class, err := reading.take(ctx, work.picture, true)
+			c.classes = append(c.classes, class)
+			return err
+		}) {
 			return err
 		}
 	}
@@ -65,7 +81,7 @@ func (c *Camera) takePicture(work *analysis) (ok bool) {
 	}
 	defer work.frame.Release()
 	defer c.timing(&c.copying)()
-	picture, err := work.frame.Picture(c.observer.fit)
+	picture, err := work.frame.Picture(c.observer.fit())
 	if err != nil {
 		c.decodeFailed(err)
 		c.mu.Lock()
@@ -78,7 +94,7 @@ func (c *Camera) takePicture(work *analysis) (ok bool) {
 }
 
 func (c *Camera) report(work *analysis) {
-	s := scene{width: work.picture.SourceWidth, height: work.picture.SourceHeight, picture: work.picture, found: c.found}
+	s := scene{width: work.picture.SourceWidth, height: work.picture.SourceHeight, picture: work.picture, found: c.found, classes: c.classes}
 	c.mu.Lock()
 	s.blind, s.resumed = c.health.foresee(work.frame.Received, time.Now())
 	c.mu.Unlock()

@@ -151,10 +151,10 @@ func TestResultThatIsTooOldCountsNothing(t *testing.T) {
 func TestConfidenceIsLeftToEachModel(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t, ms)
-		r.detector.confidence = 0.5
+		r.detector.latest.Load().confidence = 0.5
 		lenient := &fakeModel{pool: r.model.pool, finds: []vision.Detection{{Score: 0.07}, {Score: 0.04}}}
 		second := newDetector("second", lenient, infer.Description{}, 0, []string{"person"})
-		second.confidence = 0.0625
+		second.latest.Load().confidence = 0.0625
 		w := r.start(CameraConfig{Source: &feed{period: time.Second}, Detectors: []*Detector{second}})
 		time.Sleep(500 * ms)
 		if got := w.expect(ReasonStarting, ReasonOK).Counts["person"]; got != 2 {

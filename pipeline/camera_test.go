@@ -105,7 +105,7 @@ func TestCamerasTakeFairTurnsWithFreshPictures(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				const delay = 400 * ms
 				r := newRig(t, delay)
-				r.detector = newDetector("fake", r.model, c.network, c.maxBatch, r.detector.labels)
+				r.detector = newDetector("fake", r.model, c.network, c.maxBatch, r.detector.Labels())
 				periods := []time.Duration{11 * ms, 13 * ms, 41 * ms, 43 * ms, 97 * ms, 101 * ms, 197 * ms, 199 * ms}
 				var cameras []*watched
 				for _, period := range periods {

@@ -21,12 +21,14 @@ const (
 	lowestFPS = 1e-5
 )
 
-// CameraConfig describes one camera. Name, Source, Detectors and Pool are required.
+// CameraConfig describes one camera. Name, Source, Pool and a detector or a reading are required.
 type CameraConfig struct {
 	Name   string
 	Source capture.Source
 	// Detectors each see every analysed picture.
 	Detectors []*Detector
+	// Readings are the classifiers to run on it.
+	Readings []Reading
 	// FPS is the most pictures analysed each second. 0 means no cap.
 	FPS float64
 	// Confidence is the score that a box must exceed, unless LabelConfidence has its label.
@@ -58,7 +60,7 @@ type CameraConfig struct {
 }
 
 func (c *CameraConfig) check() error {
-	if c.Name == "" || c.Source == nil || len(c.Detectors) == 0 || c.Pool == nil {
+	if c.Name == "" || c.Source == nil || len(c.Detectors)+len(c.Readings) == 0 || c.Pool == nil {
 		return errors.Join(errors.New("a name, a source, a detector and a pool are required"), c.checkSettings())
 	}
 	return c.checkSettings()

@@ -3,14 +3,9 @@ package pipeline
 import (
 	"context"
 	"fmt"
-	"slices"
-	"time"
 
-	"golang.org/x/sync/semaphore"
-
-	"gantry/pipeline/backend/builtin"
 	"gantry/pipeline/decode"
-	"gantry/pipeline/infer"
+	"gantry/pipeline/infer/repository"
 	"gantry/pipeline/internal/steps"
 	"gantry/pipeline/vision"
 )
@@ -23,68 +18,46 @@ type Thresholds struct {
 	IoU float32
 }
 
-// watchedModel is a model that can tell a hung engine from a busy one.
-type watchedModel interface {
-	infer.Model
-	RunningFor() time.Duration
-}
-
 // Detector finds objects in pictures with one model's ensemble. Cameras on one model share one, and take turns at it.
-type Detector struct {
-	name        string
-	ensemble    watchedModel
-	description infer.Description
-	labels      []string
-	fit         decode.Fit
-	capacity    int
-	// confidence is that of the model's config, or 0 if its ensemble chooses boxes by a step that is not ours.
-	confidence float32
-	// boxSpace is nil unless the ensemble gives its boxes in the pixels of this network's input.
-	boxSpace *builtin.Network
-	turns    *semaphore.Weighted // first come, first served
-}
+type Detector struct{ *served }
 
-func newDetector(name string, ensemble watchedModel, network infer.Description, maxBatch int, labels []string) *Detector {
-	batch := max(maxBatch, 1)
-	if network.UsefulBatchSize > 0 {
-		batch = min(batch, network.UsefulBatchSize)
+// NewDetector finds a model by its name, such as "yolov8s", or pins it to a version, as in "yolov8s:2".
+// Unless it is pinned, it follows the repository's latest version. It works until the repository is closed.
+func NewDetector(ctx context.Context, repo *repository.Repository, model string) (*Detector, error) {
+	s, err := openServed(ctx, repo, model, readDetector)
+	if err != nil {
+		return nil, err
 	}
-	capacity := max(network.Instances, 1) * batch
-	return &Detector{name: name, ensemble: ensemble, description: network, labels: labels,
-		capacity: capacity, turns: semaphore.NewWeighted(int64(capacity))}
+	return &Detector{s}, nil
 }
-
-// Labels are the names of the model's classes, by class id. An id that stands for nothing has an empty one.
-func (d *Detector) Labels() []string { return slices.Clone(d.labels) }
 
 // Engine names what runs the network, such as "cuda".
-func (d *Detector) Engine() string { return d.description.Engine }
+func (d *Detector) Engine() string { return d.latest.Load().network.Engine }
 
 // Precision names the network's arithmetic, such as "fp16".
-func (d *Detector) Precision() string { return d.description.Precision }
+func (d *Detector) Precision() string { return d.latest.Load().network.Precision }
 
 // Fit says how small a JPEG may be decoded for this model.
-func (d *Detector) Fit() decode.Fit { return d.fit }
+func (d *Detector) Fit() decode.Fit { return d.latest.Load().fit }
 
 // Capacity is how many pictures the network can usefully work on at once.
 func (d *Detector) Capacity() int { return d.capacity }
 
 // Detect returns the objects in a picture, which it borrows: best first, and never nil.
-// It goes straight to the model's queue, without waiting for a camera's turn.
+// It goes straight to the model's queue, as an API call does, without waiting for a camera's turn.
 func (d *Detector) Detect(ctx context.Context, picture *vision.Picture, thresholds Thresholds) ([]vision.Detection, error) {
-	inputs, err := steps.PictureInputs(picture)
-	if err != nil {
-		return nil, err
-	}
-	defer inputs.Release()
-	request := &infer.Request{Inputs: inputs, Parameters: map[string]any{}}
+	return d.detect(ctx, picture, thresholds, false)
+}
+
+func (d *Detector) detect(ctx context.Context, picture *vision.Picture, thresholds Thresholds, live bool) ([]vision.Detection, error) {
+	parameters := map[string]any{}
 	if thresholds.Confidence != 0 {
-		request.Parameters[steps.Confidence] = float64(thresholds.Confidence)
+		parameters[steps.Confidence] = float64(thresholds.Confidence)
 	}
 	if thresholds.IoU != 0 {
-		request.Parameters[steps.IoU] = float64(thresholds.IoU)
+		parameters[steps.IoU] = float64(thresholds.IoU)
 	}
-	outputs, err := d.ensemble.Infer(ctx, request)
+	outputs, e, err := d.infer(ctx, picture, parameters, live)
 	if err != nil {
 		return nil, err
 	}
@@ -95,31 +68,13 @@ func (d *Detector) Detect(ctx context.Context, picture *vision.Picture, threshol
 	}
 	for i := range detections {
 		id := detections[i].ClassID
-		if id < 0 || id >= len(d.labels) {
-			return nil, fmt.Errorf("model %s found class %d, but has %d labels; give labels.txt a line for each class", d.name, id, len(d.labels))
+		if id < 0 || id >= len(e.labels) {
+			return nil, fmt.Errorf("model %s found class %d, but has %d labels; give labels.txt a line for each class", d.name, id, len(e.labels))
 		}
-		detections[i].Label = d.labels[id]
-		if d.boxSpace != nil {
-			detections[i].Box = d.boxSpace.SourceBox(detections[i].Box, picture.SourceWidth, picture.SourceHeight)
+		detections[i].Label = e.labels[id]
+		if e.boxSpace != nil {
+			detections[i].Box = e.boxSpace.SourceBox(detections[i].Box, picture.SourceWidth, picture.SourceHeight)
 		}
 	}
 	return detections, nil
-}
-
-// inTurn runs work when all who asked earlier have started, and the network has room.
-// Waiting here, and not in the model's queue, lets a camera choose its picture at the last moment.
-func (d *Detector) inTurn(ctx context.Context, work func() error) error {
-	if err := d.turns.Acquire(ctx, 1); err != nil {
-		return err
-	}
-	defer d.turns.Release(1)
-	return work()
-}
-
-// hung returns an error if the engine has been inside one batch for too long.
-func (d *Detector) hung() error {
-	if running := d.ensemble.RunningFor(); running > infer.HangLimit {
-		return fmt.Errorf("model %s has hung: one batch has run for %s; restart the program", d.name, running.Round(time.Second))
-	}
-	return nil
 }

@@ -15,7 +15,7 @@ import (
 const defaultConfidence = 0.25
 
 // chooseLabels returns the labels that a camera reports, and the score that each must exceed from each detector.
-func chooseLabels(detectors []*Detector, config CameraConfig) (labels []rules.Label, bars [][]float32, err error) {
+func chooseLabels(detectors []*edition, config CameraConfig) (labels []rules.Label, bars [][]float32, err error) {
 	var known []string
 	for _, detector := range detectors {
 		known = append(known, detector.labels...)
@@ -51,7 +51,7 @@ func chooseLabels(detectors []*Detector, config CameraConfig) (labels []rules.La
 }
 
 func checkLabels(known []string, config CameraConfig) error {
-	if len(known) == 0 {
+	if len(known) == 0 && len(config.Readings) == 0 {
 		return errors.New("there are no labels; give a detector that has some")
 	}
 	var faults []error

@@ -20,17 +20,18 @@ type sight struct {
 	counts   map[string]int
 	zones    map[string]count.ZoneState
 	rules    map[string]bool
+	classes  map[string]Class
 }
 
 // describe fills in a state that has its Reason. s may be nil unless that is ReasonOK.
 func (s *sight) describe(state *State) {
 	state.Quality = state.Reason.quality()
-	state.Counts, state.Zones, state.Rules, state.Warnings = nil, nil, nil, nil
+	state.Counts, state.Zones, state.Rules, state.Classes, state.Warnings = nil, nil, nil, nil, nil
 	if s != nil && state.Reason == s.fault {
 		state.Warnings = s.warnings
 	}
 	if state.Quality == Good {
-		state.Counts, state.Zones, state.Rules = s.counts, s.zones, s.rules
+		state.Counts, state.Zones, state.Rules, state.Classes = s.counts, s.zones, s.rules, s.classes
 	}
 }
 
@@ -40,6 +41,7 @@ type scene struct {
 	width, height int
 	picture       *vision.Picture      // nil if there are only boxes
 	found         [][]vision.Detection // by detector; borrowed
+	classes       []Class              // by reading; borrowed
 	// blind says that the camera's state will not be good whatever the picture shows, and resumed that it has not been.
 	blind, resumed bool
 }
@@ -48,7 +50,8 @@ type scene struct {
 // One goroutine uses it at a time.
 type observer struct {
 	model      string
-	fit        decode.Fit
+	detectors  []*Detector
+	readings   []reading
 	labels     []rules.Label
 	bars       [][]float32  // the score that a box must exceed, by detector and place in labels
 	thresholds []Thresholds // what each detector is asked for
@@ -67,23 +70,29 @@ type observer struct {
 
 // newObserver wants a config with its defaults filled in. labels stand in for the detectors' if it has none.
 func newObserver(config CameraConfig, labels []string) (*observer, error) {
-	detectors := config.Detectors
-	if len(detectors) == 0 {
-		detectors = []*Detector{{labels: labels, confidence: defaultConfidence}}
+	var editions []*edition
+	for _, detector := range config.Detectors {
+		editions = append(editions, detector.latest.Load())
 	}
-	o := &observer{tracker: track.New(), fit: detectors[0].fit}
+	if len(editions) == 0 {
+		editions = []*edition{{labels: labels, confidence: defaultConfidence}}
+	}
+	o := &observer{tracker: track.New(), detectors: config.Detectors}
 	var err error
-	if o.labels, o.bars, err = chooseLabels(detectors, config); err != nil {
+	if o.labels, o.bars, err = chooseLabels(editions, config); err != nil {
 		return nil, err
 	}
 	if o.engine, err = rules.New(config.Counting, o.labels); err != nil {
 		return nil, err
 	}
+	if o.readings, err = newReadings(config); err != nil {
+		return nil, err
+	}
 	var models []string
-	for i, detector := range detectors {
+	for i, detector := range config.Detectors {
 		models = append(models, detector.name)
-		if detector.fit != o.fit { // a JPEG is decoded smaller only if every detector allows the same
-			o.fit = decode.Fit{}
+		for _, label := range o.labels {
+			detector.use(label.Name)
 		}
 		lowest := min(slices.Min(o.bars[i]), o.engine.LowestConfidence(), track.LowScore)
 		o.thresholds = append(o.thresholds, Thresholds{Confidence: lowest, IoU: config.IoU})
@@ -92,6 +101,18 @@ func newObserver(config CameraConfig, labels []string) (*observer, error) {
 	o.counts, o.next = make([]int, len(o.labels)), make([]int, len(o.labels))
 	o.view, err = newViewWatch(config.View, config.Log)
 	return o, err
+}
+
+// fit lets a JPEG be decoded smaller only if every detector allows the same, and no classifier wants a part of it.
+func (o *observer) fit() decode.Fit {
+	if len(o.detectors) == 0 || len(o.readings) > 0 {
+		return decode.Fit{}
+	}
+	fit := o.detectors[0].Fit()
+	if slices.ContainsFunc(o.detectors[1:], func(d *Detector) bool { return d.Fit() != fit }) {
+		return decode.Fit{}
+	}
+	return fit
 }
 
 // observe returns the result's detections and events, which the caller owns, and updates sight.
@@ -123,6 +144,9 @@ func (o *observer) observe(s *scene) (detections []vision.Detection, events []co
 		for class, label := range o.labels {
 			next.counts[label.Name] = o.counts[class]
 		}
+	}
+	if classes := newClasses(o.readings, s.classes, next.classes); classes != nil {
+		next.classes, changed = classes, true
 	}
 	if changed {
 		next.zones, next.rules = o.engine.Zones(), o.engine.Rules()

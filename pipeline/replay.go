@@ -38,11 +38,11 @@ func NewReplay(config CameraConfig, labels []string, start time.Time, sink Sink)
 }
 
 // Fit says how small a JPEG may be decoded for Picture.
-func (r *Replay) Fit() decode.Fit { return r.observer.fit }
+func (r *Replay) Fit() decode.Fit { return r.observer.fit() }
 
-// Picture runs the detectors on the frame at that time. It borrows the picture.
+// Picture runs the detectors and readings on the frame at that time. It borrows the picture.
 func (r *Replay) Picture(ctx context.Context, at time.Duration, picture *vision.Picture) error {
-	if len(r.config.Detectors) == 0 {
+	if len(r.config.Detectors)+len(r.config.Readings) == 0 {
 		return errors.New("a replay of pictures needs a detector")
 	}
 	s := scene{at: at, width: picture.SourceWidth, height: picture.SourceHeight, picture: picture}
@@ -52,6 +52,13 @@ func (r *Replay) Picture(ctx context.Context, at time.Duration, picture *vision.
 			return err
 		}
 		s.found = append(s.found, found)
+	}
+	for _, reading := range r.observer.readings {
+		class, err := reading.take(ctx, picture, false)
+		if err != nil {
+			return err
+		}
+		s.classes = append(s.classes, class)
 	}
 	r.report(&s)
 	return nil

@@ -278,3 +278,7 @@ func (w *watched) expect(want ...Reason) State {
 	}
 	return states[len(states)-1]
 }
+
+func newDetector(name string, model watchedModel, network infer.Description, maxBatch int, labels []string) *Detector {
+	return &Detector{newServed(name, &edition{ensemble: model, network: network, maxBatch: maxBatch, labels: labels})}
+}

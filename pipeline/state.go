@@ -76,6 +76,8 @@ type State struct {
 	// Zones and Rules are nil unless Quality is Good, and then hold every configured one by name. They are shared too.
 	Zones map[string]count.ZoneState
 	Rules map[string]bool
+	// Classes is nil unless Quality is Good, and then holds the answer of each Reading by its name. It is shared too.
+	Classes map[string]Class
 	// Warnings are the faults of the picture whose checks are set to Warn, in order of code. They are shared too.
 	Warnings []Reason
 	// Blind is the total time, up to Time, that the camera has run with another quality than Good.

@@ -11,11 +11,11 @@ import (
 	"slices"
 	"strconv"
 
+	"gantry/appliance/internal/cameramodels"
 	"gantry/appliance/internal/config"
 	"gantry/appliance/internal/replay"
 	"gantry/appliance/internal/sources"
 	"gantry/internal/spelling"
-	"gantry/pipeline"
 	"gantry/pipeline/infer/repository"
 )
 
@@ -75,7 +75,7 @@ func (c *replayCommand) Run(ctx context.Context, log *slog.Logger) error {
 	if c.Detections != "" {
 		return c.playDetections(ctx, camera.ModelLabels, options)
 	}
-	return c.playVideo(ctx, loaded.Models, camera.Models, options)
+	return c.playVideo(ctx, loaded.Models, camera, options)
 }
 
 func (c *replayCommand) findCamera(cameras []config.Camera) (config.Camera, error) {
@@ -130,7 +130,7 @@ func (c *replayCommand) playDetections(ctx context.Context, labels []string, opt
 	})
 }
 
-func (c *replayCommand) playVideo(ctx context.Context, settings config.Models, models []string, options replay.Options) error {
+func (c *replayCommand) playVideo(ctx context.Context, settings config.Models, camera config.Camera, options replay.Options) error {
 	source, err := replay.OpenVideo(c.Video, options.Log)
 	if err != nil {
 		return err
@@ -140,18 +140,14 @@ func (c *replayCommand) playVideo(ctx context.Context, settings config.Models, m
 		return err
 	}
 	defer set.Close()
-	repo, err := repository.Open(ctx, settings.Repository, set.Backends(), options.Log)
+	repo, err := repository.Open(ctx, repository.Options{Dirs: []string{settings.Repository}, Backends: set.Backends(), Log: options.Log})
 	if err != nil {
 		return err
 	}
 	defer repo.Close()
-	options.Camera.Pool, options.Camera.GPU = set.Pool(), set.Decoders()
-	for _, model := range models {
-		detector, err := pipeline.NewDetector(ctx, repo, model)
-		if err != nil {
-			return err
-		}
-		options.Camera.Detectors = append(options.Camera.Detectors, detector)
+	if options.Camera, err = new(cameramodels.Set).Settings(ctx, repo, camera); err != nil {
+		return err
 	}
+	options.Camera.Pool, options.Camera.GPU = set.Pool(), set.Decoders()
 	return c.withTracks(options, func(options replay.Options) error { return replay.Video(ctx, source, options) })
 }

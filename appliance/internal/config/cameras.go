@@ -31,7 +31,9 @@ type draft struct {
 	// confidences are named by their labels.
 	confidences                []*value
 	zones, lines, masks, rules *value
-	address                    *value
+	address, classifiers       *value
+	// classifierModels are those of models that turn out to be classifiers.
+	classifierModels []*value
 }
 
 func (r *reader) cameras(root *value, models *catalogue) []Camera {
@@ -79,7 +81,12 @@ func (r *reader) cameras(root *value, models *catalogue) []Camera {
 		r.cameraLabels(&camera, known)
 		r.checkSizes(entry, camera.Counting.MinSize, camera.Counting.MaxSize)
 		r.noteAddress(camera.Name, modbus.KindCamera, "", camera.address)
-		countingReader{r, &camera, known}.read()
+		counting := countingReader{r, &camera, known}
+		counting.read()
+		counting.classifiers(models)
+		if len(camera.Models) == 0 {
+			counting.withoutDetector(entry)
+		}
 		if r.labels != nil {
 			known = r.labels
 		}
@@ -97,7 +104,7 @@ func (r *reader) cameraKeys(section *value, c *draft) bool {
 		"url":         func(v *value) { c.url, c.Source.URL = v, r.text(v) },
 		"transport":   func(v *value) { c.Source.Transport = r.choice(v, "tcp", "udp") },
 		"color_range": func(v *value) { c.ColorRange = r.colorRange(v) },
-		"model":       func(v *value) { c.models = r.each(v) },
+		"model":       func(v *value) { c.models = append([]*value{}, listed(v)...) },
 		"classes":     func(v *value) { c.classes = listed(v) },
 		"confidence": func(v *value) {
 			if c.confidences = v.items; v.kind != mapping {
@@ -115,6 +122,7 @@ func (r *reader) cameraKeys(section *value, c *draft) bool {
 		"lines":           func(v *value) { c.lines = v },
 		"masks":           func(v *value) { c.masks = v },
 		"rules":           func(v *value) { c.rules = v },
+		"classifiers":     func(v *value) { c.classifiers = v },
 		"checks":          func(v *value) { r.checks(v, &c.View) },
 		"evidence":        func(v *value) { c.Evidence = r.cameraEvidence(v) },
 		"modbus_address":  func(v *value) { c.address, c.Feed.ModbusAddress = v, r.modbusAddress(v) },

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -64,6 +65,14 @@ func (c *catalogue) labels(entry *value, camera *draft) []string {
 	for _, v := range models {
 		model := c.reader.text(v)
 		name, _, _ := strings.Cut(model, ":")
+		if model == noDetector && !slices.Contains(c.names, name) {
+			continue
+		}
+		if c.isClassifier(name) {
+			c.modelLabels(v, model)
+			camera.classifierModels = append(camera.classifierModels, v)
+			continue
+		}
 		if name != "" && slices.Contains(names, name) {
 			c.reader.fault(v, "%s is listed twice, which would count everything twice; remove one", shown(name))
 		}
@@ -76,6 +85,21 @@ func (c *catalogue) labels(entry *value, camera *draft) []string {
 		return nil
 	}
 	return known
+}
+
+// isClassifier goes by the step that `gantry model add` writes for one.
+func (c *catalogue) isClassifier(name string) bool {
+	_, err := os.Stat(filepath.Join(c.dir, name+"_classify"))
+	return slices.Contains(c.names, name) && err == nil
+}
+
+func (c *catalogue) classifier(v *value) string {
+	model := c.reader.text(v)
+	name, _, _ := strings.Cut(model, ":")
+	if c.modelLabels(v, model) != nil && c.names != nil && !c.isClassifier(name) {
+		c.reader.fault(v, "%s is no classifier; name a detector as the camera's model", shown(name))
+	}
+	return model
 }
 
 func (c *catalogue) modelLabels(v *value, model string) []string {

@@ -17,6 +17,7 @@ import (
 	"gantry/pipeline"
 	"gantry/pipeline/count"
 	"gantry/pipeline/decode"
+	"gantry/pipeline/infer/repository"
 )
 
 const maxFileBytes = 1 << 20
@@ -48,7 +49,12 @@ func (c *Config) FeedCameras() []feed.Camera {
 }
 
 // Models says where the models are and what runs them.
-type Models struct{ Repository, Engine string }
+type Models struct {
+	Repository, Engine string
+	Control            repository.Control
+	// PollInterval is 0 for the default.
+	PollInterval time.Duration
+}
 
 // Server holds the addresses to listen on. An empty one is off.
 type Server struct{ HTTP, GRPC, Metrics string }
@@ -58,6 +64,7 @@ type Camera struct {
 	Name, Title                  string
 	Source                       sources.Config
 	Models                       []string
+	Classifiers                  []Classifier
 	FPS                          float64
 	Confidence, IoU              float32
 	LabelConfidence              map[string]float32

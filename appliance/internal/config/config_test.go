@@ -20,6 +20,7 @@ import (
 	"gantry/internal/testenv"
 	"gantry/pipeline"
 	"gantry/pipeline/decode"
+	"gantry/pipeline/infer/repository"
 )
 
 // site is a folder with a repository of configs and labels, and no weights: checking must not load any.
@@ -32,6 +33,7 @@ func newSite(t testing.TB) site {
 	s := site{t, t.TempDir()}
 	for version, labels := range map[string]string{
 		"yolov8s/1": "person\n", "yolov8s/2": "person\ntruck\ntraffic light\n", "helmets/1": "Helmet\n007\n",
+		"door/1": "shut\nopen\n",
 	} {
 		name, number := filepath.Split(version)
 		ensemble := fmt.Sprintf(`ensemble_scheduling { step { model_name: %q model_version: -1 } }`, filepath.Clean(name))
@@ -41,6 +43,7 @@ func newSite(t testing.TB) site {
 		s.write(name+"_pipeline/config.pbtxt", ensemble)
 		s.write(name+"_pipeline/"+number+"/empty", "")
 	}
+	s.write("models/door_classify/config.pbtxt", "")
 	return s
 }
 
@@ -92,7 +95,7 @@ cameras:
 
 node: line3
 state_dir: state
-models: {repository: models, engine: cpu}
+models: {repository: models, engine: cpu, control: poll, poll_interval: 2s}
 server: {http: 0.0.0.0:9000, grpc: off, metrics: "[::1]:0"}
 mqtt:
   url: [tcp://first, "mqtt://old:p%40ss@second:1884/"]
@@ -126,7 +129,7 @@ func TestEveryKey(t *testing.T) {
 		got.Cameras[i].View, got.Cameras[i].Feed, got.Cameras[i].ModelLabels = pipeline.ViewConfig{}, feed.Camera{}, nil
 	}
 	equal(t, got, &Config{
-		Node: "line3", StateDir: s.dir + "/state", Models: Models{s.dir + "/models", "cpu"},
+		Node: "line3", StateDir: s.dir + "/state", Models: Models{s.dir + "/models", "cpu", repository.Poll, 2 * time.Second},
 		Server: Server{HTTP: "0.0.0.0:9000", Metrics: "[::1]:0"},
 		Cameras: []Camera{{
 			Name: "dock", Title: "Tür 1", Models: []string{"yolov8s", "helmets"}, FPS: 2.5,

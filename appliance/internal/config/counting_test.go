@@ -84,6 +84,24 @@ func TestKeysForThePlant(t *testing.T) {
 	equal(t, []any{yard.Evidence == nil, yard.View.Moved}, []any{true, pipeline.Warn})
 }
 
+func TestClassifiers(t *testing.T) {
+	got := newSite(t).load(`state_dir: .
+camera_defaults: {url: 'rtsp://c/'}
+cameras:
+  - {name: both, model: [yolov8s, door:1]}
+  - name: alone
+    model: none
+    zones: [{name: left, polygon: ` + square + `}]
+    classifiers: [{name: gate, model: door, zone: Left, confidence: 0.8, modbus_address: 7}]
+`).Cameras
+	equal(t, []any{got[0].Models, got[0].Classifiers}, []any{[]string{"yolov8s"}, []Classifier{{Name: "door", Model: "door:1"}}})
+	equal(t, got[1].Classifiers, []Classifier{{Name: "gate", Model: "door", Zone: "left", Confidence: 0.8}})
+	// With no detector, a zone's count would be a false 0.
+	equal(t, got[1].Feed, feed.Camera{
+		Name: "alone", Classifiers: []feed.Part{{Name: "gate", ModbusAddress: 7}}, LabelsFromModel: true, ModbusAddress: feed.NoAddress,
+	})
+}
+
 func TestRulesLoadWithNoModelAddressOrSecret(t *testing.T) {
 	s := site{t, t.TempDir()}
 	got, err := LoadRules(s.write("gantry.yaml", `mqtt: {url: 'tcp://b', password_file: gone}
@@ -130,6 +148,15 @@ func TestEachFaultInThePlantsKeysHasOneMessageWithItsLine(t *testing.T) {
 		{rule + "class: person, without: Person}", "could never be raised"},
 		{rule + "together: [person]}", "expected two classes"},
 		{rule + "together: [person, truck], zone: bay}", `has no zone called "bay"`},
+		{inCamera + "classifiers: [{model: yolov8s}]", `"yolov8s" is no classifier`},
+		{inCamera + "classifiers: [{model: doors}]", `did you mean "door"?`},
+		{inCamera + "classifiers: [{name: d}]", "needs 'model'"},
+		{inCamera + "classifiers: [{model: door}, {model: door}]", "give each its own name"},
+		{inCamera + "classifiers: [{model: door, zone: bay}]", "has no zone called"},
+		{zone + square + "\n    modbus_address: 9\n  model: door", ":8: cameras[0].zones[0].modbus_address: with no detector"},
+		{inCamera + "model: none", "would report nothing"},
+		{line + gate + "}\n  model: door", ":5: cameras[0].lines: needs a detector"},
+		{top + "models: {repository: 's3://bucket/models'}", "must be a folder on this box"},
 		{inCamera + "checks: {dark: maybe}", "not one of bad, warn, off"},
 		{inCamera + "checks: maybe", "not one of bad, warn, off"},
 		{inCamera + "evidence: {events: [gap]}", "not one of line_crossed"},

@@ -8,7 +8,10 @@ import (
 	"strings"
 
 	"gantry/appliance/internal/engines"
+	"gantry/pipeline/infer/repository"
 )
+
+var controls = map[string]repository.Control{"none": repository.None, "poll": repository.Poll, "explicit": repository.Explicit}
 
 func (r *reader) config(root *value) *Config {
 	config := defaults()
@@ -18,8 +21,10 @@ func (r *reader) config(root *value) *Config {
 		"state_dir": func(v *value) { config.StateDir = r.stateDir(v) },
 		"models": func(v *value) {
 			r.section(v, keys{
-				"repository": func(v *value) { config.Models.Repository = r.path(v) },
-				"engine":     func(v *value) { config.Models.Engine = r.choice(v, engines.Names...) },
+				"repository":    func(v *value) { config.Models.Repository = r.repository(v) },
+				"engine":        func(v *value) { config.Models.Engine = r.choice(v, engines.Names...) },
+				"control":       func(v *value) { config.Models.Control = controls[r.choice(v, "none", "poll", "explicit")] },
+				"poll_interval": func(v *value) { config.Models.PollInterval = r.timeout(v) },
 			})
 		},
 		"server":   func(v *value) { r.server(v, &config.Server) },
@@ -46,6 +51,14 @@ func (r *reader) config(root *value) *Config {
 	config.Cameras = r.cameras(root, r.catalogue(root, config.Models.Repository))
 	r.checkRegisters(config.FeedCameras())
 	return &config
+}
+
+func (r *reader) repository(v *value) string {
+	if strings.Contains(v.text, "://") {
+		r.fault(v, "must be a folder on this box, so that cameras start without a network; only `gantry serve` reads S3")
+		return r.dir
+	}
+	return r.path(v)
 }
 
 func (r *reader) stateDir(v *value) string {

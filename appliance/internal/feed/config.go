@@ -34,12 +34,13 @@ type Camera struct {
 	Name, Title         string
 	Labels              []string
 	Zones, Lines, Rules []Part
+	Classifiers         []Part
 	ModbusAddress       int
 	// LabelsFromModel is set when no classes in the config chose the Labels, so that another model would change them.
 	LabelsFromModel bool
 }
 
-// Part is a zone, a line or a rule.
+// Part is a zone, a line, a rule or a classifier.
 type Part struct {
 	Name          string
 	Labels        []string

@@ -49,7 +49,7 @@ func (f *Feed) State(state pipeline.State) {
 func (f *Feed) show(c *camera, state pipeline.State) (changed bool) {
 	good := state.Quality == pipeline.Good
 	if !good {
-		state.Counts, state.Zones, state.Rules = nil, nil, nil
+		state.Counts, state.Zones, state.Rules, state.Classes = nil, nil, nil, nil
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()

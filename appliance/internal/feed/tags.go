@@ -1,6 +1,7 @@
 package feed
 
 import (
+	"math"
 	"slices"
 	"time"
 
@@ -46,6 +47,9 @@ func valueAt[T any](value *T) any {
 	return *value
 }
 
+// Thousandths rounds a confidence as every output gives it.
+func Thousandths(confidence float32) float64 { return math.Round(float64(confidence)*1000) / 1000 }
+
 func seconds(d time.Duration) float64 { return float64(d.Milliseconds()) / 1000 }
 
 // Tags lists the camera's values. The paths and their order depend on its config alone.
@@ -86,6 +90,13 @@ func (v View) TagsSince(old View) []Tag {
 	for _, rule := range v.Camera.Rules {
 		raised, known := state.Rules[rule.Name]
 		tags = append(tags, ruleTag(rule.Name, knownIf(good && known, raised)))
+	}
+	for _, classifier := range v.Camera.Classifiers {
+		class, known := state.Classes[classifier.Name]
+		path, sure := "classifiers/"+classifier.Name+"/", good && known && class.ID >= 0
+		tags = append(tags, Tag{path + "label", Text, knownIf(sure, class.Label), "What classifier " + classifier.Name + " sees"},
+			Tag{path + "class_id", Int, knownIf(sure, int64(class.ID)), "That label's line in the labels file, from 0"},
+			Tag{path + "confidence", Float, knownIf(good && known, Thousandths(class.Confidence)), "The best label's probability"})
 	}
 	return tags
 }

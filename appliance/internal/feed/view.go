@@ -11,7 +11,7 @@ import (
 // View is one camera at one moment. Its maps are shared: do not change them.
 type View struct {
 	Camera *Camera
-	// State has no counts, zones or rules unless it is good. Its Blind covers the whole life of the store.
+	// State has no counts, zones, rules or classes unless it is good. Its Blind covers the whole life of the store.
 	State pipeline.State
 	// Lines holds every configured line, each with every one of its labels.
 	Lines map[string]LineTotals

@@ -8,11 +8,12 @@ import (
 
 // The kinds of Block.
 const (
-	KindBox    = "box"
-	KindCamera = "camera"
-	KindZone   = "zone"
-	KindLine   = "line"
-	KindRule   = "rule"
+	KindBox        = "box"
+	KindCamera     = "camera"
+	KindZone       = "zone"
+	KindLine       = "line"
+	KindRule       = "rule"
+	KindClassifier = "classifier"
 )
 
 // The map is promised for ever: give a meaning only to a spare register, and never change a length.
@@ -21,15 +22,16 @@ const (
 	boxStart  = 9960
 	boxLength = 30
 
-	cameraCounts = 7 // the offset of the first class
-	zoneCounts   = 6
-	lineLength   = 10
-	ruleLength   = 5
+	cameraCounts     = 7 // the offset of the first class
+	zoneCounts       = 6
+	lineLength       = 10
+	ruleLength       = 5
+	classifierLength = 5
 )
 
 // Block is the run of registers that one modbus_address takes, spare ones included.
 type Block struct {
-	// Name is that of the camera, zone, line or rule. The box has neither it nor Camera.
+	// Name is that of the camera, zone, line, rule or classifier. The box has neither it nor Camera.
 	Camera, Kind, Name string
 	Start, Length      int
 
@@ -69,6 +71,9 @@ func blocksOf(c *feed.Camera) iter.Seq[Block] {
 		}
 		for _, rule := range c.Rules {
 			add(KindRule, rule.Name, rule.ModbusAddress, ruleLength, nil)
+		}
+		for _, classifier := range c.Classifiers {
+			add(KindClassifier, classifier.Name, classifier.ModbusAddress, classifierLength, nil)
 		}
 	}
 }

@@ -49,13 +49,19 @@ func layout(b Block, view feed.View, heartbeat uint32) []Register {
 		raised, known := view.State.Rules[b.Name]
 		return head("rules/"+b.Name+"/", heartbeat, quality,
 			word(2, "rules/"+b.Name, flag(raised, known && quality == qualityGood), "1 raised, 0 clear, 65535 unknown"))
+	case KindClassifier:
+		class, known := view.State.Classes[b.Name]
+		known, prefix := known && quality == qualityGood, "classifiers/"+b.Name+"/"
+		return head(prefix, heartbeat, quality,
+			word(2, prefix+"class_id", small(class.ID, known && class.ID >= 0), "The label's line in the labels file, from 0; 65535 is unknown"),
+			word(3, prefix+"confidence_permille", small(int(math.Round(float64(class.Confidence)*1000)), known), "0 to 1000; 65535 is unknown"))
 	default:
 		return head("", heartbeat, quality, cameraValues(b, view.State)...)
 	}
 }
 
 func cameraValues(b Block, state pipeline.State) []Register {
-	good := state.Quality == pipeline.Good && state.Counts != nil
+	good := state.Quality == pipeline.Good && len(state.Counts) > 0 // a camera with no detector counts nothing
 	warnings := 0
 	for _, reason := range state.Warnings {
 		if reason >= pipeline.ReasonFrozen {

@@ -97,6 +97,18 @@ func TestACountNeverReadsAsUnknown(t *testing.T) {
 	expectWords(t, s, 107, 32767, 32767, 0)
 }
 
+func TestAClassifiersBlock(t *testing.T) {
+	camera := &feed.Camera{Name: "press", Classifiers: []feed.Part{{Name: "sure", ModbusAddress: 10}, {Name: "unsure", ModbusAddress: 15}}}
+	s := Snapshot{Heartbeat: 42, Cameras: []feed.View{{Camera: camera, State: pipeline.State{
+		Quality: pipeline.Good, Counts: map[string]int{},
+		Classes: map[string]pipeline.Class{"sure": {Label: "open", ID: 2, Confidence: 0.9}, "unsure": {ID: -1, Confidence: 0.3}},
+	}}}}
+	expectWords(t, s, 7, u) // with no detector, the count of objects is not 0
+	expectWords(t, s, 10, 42, 1, 2, 900, u, 42, 1, u, 300, u)
+	s.Cameras[0].State.Quality = pipeline.Bad
+	expectWords(t, s, 10, 42, 3, u, u)
+}
+
 func TestTheHeartbeatIsNeverZeroOrUnknown(t *testing.T) {
 	for seconds, want := range map[time.Duration]uint32{0: 1, 1: 2, 32766: 32767, 32767: 1, 65534: 1} {
 		if got := heartbeatAfter(seconds * time.Second); got != want {

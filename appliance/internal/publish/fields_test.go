@@ -91,8 +91,11 @@ func TestTheListedFieldsAreThosePublished(t *testing.T) {
 }
 
 func TestTheStateAgreesWithTheFeedsTags(t *testing.T) {
-	view := dock.Blank()
+	camera := dock
+	camera.Classifiers = []feed.Part{{Name: "sure"}, {Name: "unsure"}, {Name: "unknown"}}
+	view := camera.Blank()
 	view.State = good(2)
+	view.State.Classes = map[string]pipeline.Class{"sure": {Label: "open", ID: 1, Confidence: 0.9}, "unsure": {ID: -1, Confidence: 0.3}}
 	view.State.Blind = 1500 * time.Millisecond
 	for _, fault := range []pipeline.Reason{
 		pipeline.ReasonFrozen, pipeline.ReasonCovered, pipeline.ReasonDark, pipeline.ReasonBlurred, pipeline.ReasonMoved,

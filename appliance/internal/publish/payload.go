@@ -64,6 +64,14 @@ type stateBody struct {
 	Zones        map[string]zoneBody        `json:"zones"`
 	Lines        map[string]feed.LineTotals `json:"lines"`
 	Rules        map[string]*bool           `json:"rules"`
+	Classifiers  map[string]classBody       `json:"classifiers,omitempty"`
+}
+
+// classBody's zero value says that nothing is known.
+type classBody struct {
+	Label      *string  `json:"label"`
+	ClassID    *int     `json:"class_id"`
+	Confidence *float64 `json:"confidence"`
 }
 
 type warningsBody struct {
@@ -93,10 +101,10 @@ func newStateBody(view feed.View, heartbeat uint64) stateBody {
 			Frozen: warns(pipeline.ReasonFrozen), Covered: warns(pipeline.ReasonCovered), Dark: warns(pipeline.ReasonDark),
 			Blurred: warns(pipeline.ReasonBlurred), Moved: warns(pipeline.ReasonMoved),
 		},
-		Zones: map[string]zoneBody{}, Lines: view.Lines, Rules: map[string]*bool{},
+		Zones: map[string]zoneBody{}, Lines: view.Lines, Rules: map[string]*bool{}, Classifiers: map[string]classBody{},
 	}
 	if state.Quality != pipeline.Good {
-		state.Counts, state.Zones, state.Rules = nil, nil, nil
+		state.Counts, state.Zones, state.Rules, state.Classes = nil, nil, nil, nil
 	}
 	body.Counts = state.Counts
 	for _, zone := range view.Camera.Zones {
@@ -110,6 +118,15 @@ func newStateBody(view feed.View, heartbeat uint64) stateBody {
 		if raised, known := state.Rules[rule.Name]; known {
 			body.Rules[rule.Name] = &raised
 		}
+	}
+	for _, classifier := range view.Camera.Classifiers {
+		var answer classBody
+		if class, known := state.Classes[classifier.Name]; known {
+			if answer.Confidence = new(feed.Thousandths(class.Confidence)); class.ID >= 0 {
+				answer.Label, answer.ClassID = &class.Label, &class.ID
+			}
+		}
+		body.Classifiers[classifier.Name] = answer
 	}
 	return body
 }

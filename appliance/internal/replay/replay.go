@@ -46,7 +46,7 @@ type run struct {
 
 // start needs labels only if the camera has no detectors.
 func start(options Options, labels []string) (*run, error) {
-	r := &run{Options: options, numberer: feed.NewNumberer(epoch), pictures: len(options.Camera.Detectors) > 0}
+	r := &run{Options: options, numberer: feed.NewNumberer(epoch), pictures: len(options.Camera.Detectors)+len(options.Camera.Readings) > 0}
 	if r.Tracks != nil {
 		r.tracks = bufio.NewWriter(r.Tracks)
 	}

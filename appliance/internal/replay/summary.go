@@ -1,8 +1,11 @@
 package replay
 
 import (
+	"cmp"
 	"fmt"
 	"io"
+	"maps"
+	"slices"
 	"text/tabwriter"
 	"time"
 
@@ -17,7 +20,8 @@ type summary struct {
 	blind     bool
 	blindFor  time.Duration
 	events    map[tally]int
-	fullest   map[string]int // the highest count of each zone
+	fullest   map[string]int            // the highest count of each zone
+	classes   map[string]pipeline.Class // the last that were known
 }
 
 // tally names one figure: a kind of event at one line, zone or rule.
@@ -49,6 +53,9 @@ func (s *summary) count(event count.Event) {
 
 func (s *summary) state(state pipeline.State) {
 	s.blind = state.Quality != pipeline.Good
+	if state.Classes != nil {
+		s.classes = state.Classes
+	}
 	for name, zone := range state.Zones {
 		s.fullest[name] = max(s.fullest[name], zone.Count)
 	}
@@ -84,7 +91,10 @@ func (s *summary) write(out io.Writer, config count.Config, length time.Duration
 		}
 		fmt.Fprintln(table)
 	}
-	if len(config.Lines)+len(config.Zones)+len(config.Rules) == 0 {
+	for _, name := range slices.Sorted(maps.Keys(s.classes)) {
+		fmt.Fprintf(table, "classifier %s\tlast %s, confidence %.2f\n", name, cmp.Or(s.classes[name].Label, "unsure"), s.classes[name].Confidence)
+	}
+	if len(config.Lines)+len(config.Zones)+len(config.Rules)+len(s.classes) == 0 {
 		fmt.Fprintln(table, "the camera has no lines, zones or rules")
 	}
 }

@@ -19,24 +19,18 @@ type camera struct {
 
 func (s *service) newCameras(ctx context.Context) ([]camera, error) {
 	var cameras []camera
-	shared := map[string]*pipeline.Detector{}
 	for _, c := range s.config.Cameras {
 		log := s.log.With("camera", c.Name)
 		source, err := sources.Open(c.Source, log)
 		if err != nil {
 			return nil, fmt.Errorf("camera %s: %w", c.Name, err)
 		}
-		var detectors []*pipeline.Detector
-		for _, model := range c.Models {
-			if shared[model] == nil {
-				if shared[model], err = pipeline.NewDetector(ctx, s.repository, model); err != nil {
-					return nil, fmt.Errorf("camera %s: %w", c.Name, err)
-				}
-			}
-			detectors = append(detectors, shared[model])
+		settings, err := s.models.Settings(ctx, s.repository, c)
+		if err != nil {
+			return nil, err
 		}
-		settings, recorder := c.Pipeline(), s.plant.recorder(c.Name)
-		settings.Source, settings.Detectors, settings.Log = source, detectors, s.log
+		recorder := s.plant.recorder(c.Name)
+		settings.Source, settings.Log = source, s.log
 		settings.Pool, settings.GPU, settings.View.File = s.engines.Pool(), s.engines.Decoders(), viewFile(s.config.StateDir, c.Name)
 		if recorder != nil {
 			settings.Packets = recorder.Packet

@@ -106,10 +106,10 @@ func mqttCollector(publisher *publish.Publisher) collector {
 	}
 }
 
-func engineCollector(models []*repository.Model) collector {
+func engineCollector(models func() []*repository.Model) collector {
 	return func(s samples) {
 		s.with("version", version.Version).gauge("build_info", "1, labelled with this build.", 1)
-		for _, model := range networks(models) {
+		for _, model := range networks(models()) {
 			d := model.Description()
 			s.with("model", model.Name()).with("version", strconv.FormatInt(model.Version(), 10)).
 				with("engine", d.Engine).with("precision", d.Precision).gauge("engine_info", "1, labelled with what runs a network.", 1)

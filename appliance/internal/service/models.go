@@ -3,7 +3,7 @@ package service
 import (
 	"cmp"
 	"context"
-	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 	"time"
@@ -14,7 +14,28 @@ import (
 	"gantry/pipeline/infer/repository"
 )
 
-const watchPeriod = 250 * time.Millisecond
+// firstModels are all of them: explicit control adds the API's calls, and must not leave the cameras without theirs.
+func (s *service) firstModels() []string {
+	if s.config.Models.Control == repository.Explicit {
+		return []string{"*"}
+	}
+	return nil
+}
+
+// followEngines keeps the status true while models come and go, as a new version may fall back to the CPU.
+func (s *service) followEngines(ctx context.Context, shown feed.Status) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(time.Second):
+		}
+		if status := describe(s.repository.Models(), s.engines.Choices()); !reflect.DeepEqual(status, shown) {
+			shown = status
+			s.plant.feed.SetStatus(&status)
+		}
+	}
+}
 
 // networks leaves out ensembles and built-in steps.
 func networks(models []*repository.Model) []*repository.Model {
@@ -40,25 +61,4 @@ func describe(models []*repository.Model, choices []engines.Choice) feed.Status 
 		}
 	}
 	return status
-}
-
-// watchModels finds the lost devices and hung engines that only API calls have met. It returns nil when ctx ends.
-func watchModels(ctx context.Context, models []*repository.Model, limit time.Duration) error {
-	ticker := time.NewTicker(watchPeriod)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-ticker.C:
-		}
-		for _, model := range models {
-			if err := model.Statistics().DeviceLost; err != nil {
-				return fmt.Errorf("model %s: %w", model.Name(), err)
-			}
-			if running := model.RunningFor(); running > limit {
-				return fmt.Errorf("model %s has hung: one batch has run for %v", model.Name(), running.Round(time.Second))
-			}
-		}
-	}
 }

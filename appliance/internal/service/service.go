@@ -11,7 +11,9 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"gantry/appliance/internal/cameramodels"
 	"gantry/appliance/internal/config"
+	"gantry/appliance/internal/daemon"
 	"gantry/appliance/internal/engines"
 	"gantry/appliance/internal/evidence"
 	"gantry/appliance/internal/version"
@@ -37,10 +39,11 @@ type service struct {
 	hangLimit   time.Duration
 
 	// Each part is nil until it has started.
-	servers    *servers
+	servers    *daemon.Servers
 	plant      *plant
 	engines    engineSet
 	repository *repository.Repository
+	models     cameramodels.Set
 	cameras    []camera
 
 	detectorFailed atomic.Bool
@@ -49,7 +52,7 @@ type service struct {
 // Run works until ctx ends, which is no error, or until something fails that only a restart can mend.
 // In that case the models are left loaded, as their engine may never answer again, and the process should exit.
 func Run(ctx context.Context, config *config.Config, log *slog.Logger) error {
-	log, flush := withoutWaiting(log)
+	log, flush := daemon.WithoutWaiting(log)
 	defer flush()
 	return newService(config, log).run(ctx)
 }
@@ -61,20 +64,20 @@ func newService(config *config.Config, log *slog.Logger) *service {
 }
 
 func (s *service) run(ctx context.Context) error {
-	systemd := notifier{s.log}
+	systemd := daemon.Notifier{Log: s.log}
 	err := s.start(ctx, systemd)
 	if err == nil {
 		err = s.work(ctx, systemd)
 	} else if ctx.Err() != nil {
 		err = nil // told to stop while starting
 	}
-	systemd.stopping()
+	systemd.Stopping()
 	// The plant hears first: nothing that could hang comes before this.
 	if s.plant != nil {
 		s.plant.close()
 	}
 	if s.servers != nil {
-		s.servers.stop()
+		s.servers.Stop(drainTimeout)
 	}
 	if err != nil {
 		return err
@@ -84,22 +87,26 @@ func (s *service) run(ctx context.Context) error {
 
 // start does the quick things first, so that a port in use does not wait for the models, and so that a good state
 // which a crash left on the broker is replaced before they load.
-func (s *service) start(ctx context.Context, systemd notifier) (err error) {
-	if s.servers, err = listen(s.config.Server, s.log); err != nil {
+func (s *service) start(ctx context.Context, systemd daemon.Notifier) (err error) {
+	if s.servers, err = daemon.Listen(ports(s.config.Server), s.log); err != nil {
 		return err
 	}
-	if s.plant, err = openPlant(s.config, s.servers.metrics, s.log); err != nil {
+	s.servers.Start()
+	if s.plant, err = openPlant(s.config, s.servers.Metrics, s.log); err != nil {
 		return err
 	}
-	s.servers.routes.Handle(evidence.Route, s.plant.evidence.Handler())
+	s.servers.Routes.Handle(evidence.Route, s.plant.evidence.Handler())
 
-	defer systemd.loading(extendPeriod)()
+	defer systemd.Loading()()
 	set, err := s.openEngines(ctx)
 	if err != nil {
 		return err
 	}
 	s.engines = set
-	if s.repository, err = repository.Open(ctx, s.config.Models.Repository, s.engines.Backends(), s.log); err != nil {
+	if s.repository, err = repository.Open(ctx, repository.Options{
+		Dirs: []string{s.config.Models.Repository}, Backends: s.engines.Backends(), Log: s.log, Admit: s.models.Admit,
+		Control: s.config.Models.Control, PollInterval: s.config.Models.PollInterval, Load: s.firstModels(),
+	}); err != nil {
 		return err
 	}
 	s.cameras, err = s.newCameras(ctx)
@@ -107,20 +114,23 @@ func (s *service) start(ctx context.Context, systemd notifier) (err error) {
 }
 
 // work returns when every camera has reported its end.
-func (s *service) work(ctx context.Context, systemd notifier) error {
-	models := s.repository.Models()
-	status := describe(models, s.engines.Choices())
-	s.servers.metrics.MustRegister(cameraCollector(s.cameras), engineCollector(models), decoderCollector(s.engines.Decoders()))
-	s.servers.serveModels(s.repository)
+func (s *service) work(ctx context.Context, systemd daemon.Notifier) error {
+	status := describe(s.repository.Models(), s.engines.Choices())
+	s.servers.Metrics.MustRegister(cameraCollector(s.cameras), engineCollector(s.repository.Models), decoderCollector(s.engines.Decoders()))
+	s.serveModels()
 
 	group, ctx := errgroup.WithContext(ctx)
 	for _, camera := range s.cameras {
 		group.Go(func() error { return s.noteFailure(camera.Run(ctx)) })
 	}
-	group.Go(func() error { return s.noteFailure(watchModels(ctx, models, s.hangLimit)) })
-	group.Go(func() error { return s.servers.wait(ctx) })
+	group.Go(func() error { return s.noteFailure(daemon.WatchModels(ctx, s.repository.Running, s.hangLimit)) })
+	group.Go(func() error { return s.servers.Wait(ctx) })
 	s.plant.feed.SetStatus(&status)
-	systemd.ready(fmt.Sprintf("%d cameras, engine %s", len(s.cameras), status.Engine))
+	group.Go(func() error {
+		s.followEngines(ctx, status)
+		return nil
+	})
+	systemd.Ready(fmt.Sprintf("%d cameras, engine %s", len(s.cameras), status.Engine))
 	s.log.Info("ready", "version", version.Version, "cameras", len(s.cameras), "engine", status.Engine, "precision", status.Precision)
 	return group.Wait()
 }

@@ -63,7 +63,7 @@ func (s shelf) detector() (*Detector, error) {
 	log := slog.New(slog.DiscardHandler)
 	cpu, err := onnx.New(s.pool, log)
 	s.must(err)
-	repo, err := repository.Open(s.Context(), s.dir, map[string]infer.Backend{"onnxruntime": cpu, "gantry": builtin.New(s.pool, nil)}, log)
+	repo, err := repository.Open(s.Context(), repository.Options{Dirs: []string{s.dir}, Backends: map[string]infer.Backend{"onnxruntime": cpu, "gantry": builtin.New(s.pool, nil)}, Log: log})
 	s.must(err)
 	s.Cleanup(func() {
 		if err := repo.Close(); err != nil || s.pool.Outstanding() != 0 {
@@ -141,7 +141,7 @@ func TestDetectorKnowsTheConfidenceOfItsModel(t *testing.T) {
 	s.replace("net_nms/config.pbtxt", `"0.25"`, `" 0.6 "`)
 	detector, err := s.detector()
 	s.must(err)
-	if detector.confidence != 0.6 {
-		t.Errorf("confidence %v", detector.confidence)
+	if detector.latest.Load().confidence != 0.6 {
+		t.Errorf("confidence %v", detector.latest.Load().confidence)
 	}
 }
