@@ -60,7 +60,7 @@ func newBench(t *testing.T, size int) *Bench {
 	must(t, err)
 	set, err := engines.Open(t.Context(), engines.Config{Engine: engines.CPU}, silent)
 	must(t, err)
-	repo, err := repository.Open(t.Context(), dir, set.Backends(), silent)
+	repo, err := repository.Open(t.Context(), repository.Options{Dirs: []string{dir}, Backends: set.Backends(), Log: silent})
 	must(t, err)
 	t.Cleanup(func() {
 		must(t, repo.Close())

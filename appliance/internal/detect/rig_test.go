@@ -43,7 +43,7 @@ func openRepository(t *testing.T, sources ...string) (*repository.Repository, *e
 	}
 	set, err := engines.Open(t.Context(), engines.Config{Engine: engines.CPU}, log)
 	must(t, err)
-	repo, err := repository.Open(t.Context(), dir, set.Backends(), log)
+	repo, err := repository.Open(t.Context(), repository.Options{Dirs: []string{dir}, Backends: set.Backends(), Log: log})
 	must(t, err)
 	t.Cleanup(func() {
 		must(t, repo.Close())

@@ -45,7 +45,7 @@ func tryEngine(ctx context.Context, q question) (Status, *Trial) {
 
 // tryModel loads the model as the appliance would, self-test included, and sends one picture through it.
 func tryModel(ctx context.Context, set *engines.Set, dir string, log *slog.Logger) (precision string, err error) {
-	repo, err := repository.Open(ctx, dir, set.Backends(), log)
+	repo, err := repository.Open(ctx, repository.Options{Dirs: []string{dir}, Backends: set.Backends(), Log: log})
 	if err != nil {
 		return "", err
 	}

@@ -52,7 +52,7 @@ func TestDETRAgreesWithTransformers(t *testing.T) {
 	log := slog.New(slog.DiscardHandler)
 	set := must(engines.Open(t.Context(), engines.Config{Engine: "cpu"}, log))
 	defer set.Close()
-	repo := must(repository.Open(t.Context(), dir, set.Backends(), log))
+	repo := must(repository.Open(t.Context(), repository.Options{Dirs: []string{dir}, Backends: set.Backends(), Log: log}))
 	defer repo.Close()
 	detector := must(pipeline.NewDetector(t.Context(), repo, "detr"))
 

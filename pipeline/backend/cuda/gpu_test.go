@@ -65,7 +65,7 @@ func openEnsemble(t testing.TB, dir string, engine infer.Backend, pool *tensor.P
 			t.Fatal(err)
 		}
 	}
-	repo, err := repository.Open(t.Context(), dir, map[string]infer.Backend{"onnxruntime": engine, "gantry": builtin.New(pool, nil)}, silent)
+	repo, err := repository.Open(t.Context(), repository.Options{Dirs: []string{dir}, Backends: map[string]infer.Backend{"onnxruntime": engine, "gantry": builtin.New(pool, nil)}, Log: silent})
 	if err != nil {
 		t.Fatal(err)
 	}

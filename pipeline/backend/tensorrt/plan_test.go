@@ -37,7 +37,7 @@ func openPlan(t *testing.T, b *Backend, config string, plan []byte) *repository.
 	dir := t.TempDir()
 	write(t, filepath.Join(dir, "m", "config.pbtxt"), []byte(config))
 	write(t, filepath.Join(dir, "m", "1", "model.plan"), plan)
-	repo := must(repository.Open(t.Context(), dir, map[string]infer.Backend{"tensorrt": b.Plans()}, slog.New(slog.DiscardHandler)))
+	repo := must(repository.Open(t.Context(), repository.Options{Dirs: []string{dir}, Backends: map[string]infer.Backend{"tensorrt": b.Plans()}, Log: slog.New(slog.DiscardHandler)}))
 	t.Cleanup(func() { _ = repo.Close() })
 	return repo
 }

@@ -182,7 +182,7 @@ func ensemble(t *testing.T, backend infer.Backend, spec infer.Spec) detectFunc {
 	t.Helper()
 	pool := tensor.NewPool(nil)
 	backends := map[string]infer.Backend{"onnxruntime": backend, "gantry": builtin.New(pool, nil)}
-	repo := must(repository.Open(t.Context(), filepath.Dir(filepath.Dir(spec.Dir)), backends, slog.New(slog.DiscardHandler)))
+	repo := must(repository.Open(t.Context(), repository.Options{Dirs: []string{filepath.Dir(filepath.Dir(spec.Dir))}, Backends: backends, Log: slog.New(slog.DiscardHandler)}))
 	t.Cleanup(func() {
 		if err := repo.Close(); err != nil || pool.Outstanding() != 0 {
 			t.Errorf("closed with %d buffers out, and error %v", pool.Outstanding(), err)

@@ -4,105 +4,82 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 
+	"gantry/internal/tritonpb/configpb"
 	"gantry/pipeline/infer"
 )
 
-const configFile = "config.pbtxt"
+const (
+	configFile    = "config.pbtxt"
+	configsFolder = "configs"
+)
 
-// folder is a model as it lies on disk.
+// folder is a model as it lay on disk at one moment. It does not change once read.
 type folder struct {
-	name, dir string
-	config    *config
-	served    []int64 // the versions that its policy chooses, ascending
-	warnings  []string
-	err       error // why no version can load
-	// stray marks a folder such as lost+found, which has neither a config nor a version and so is no failed model.
+	name, dir  string
+	root       string           // its repository
+	upload     *upload          // nil for a folder in a repository
+	files      map[string]stamp // by path in dir
+	config     *config
+	overridden bool    // the config came with a Load
+	versions   []int64 // ascending
+	served     []int64 // the versions that its policy chooses, ascending
+	warnings   []string
+	err        error // why no version can load
+	// stray marks a folder such as lost+found, which has no config, version or model file and so is no failed model.
 	stray bool
 }
 
-func scan(dir string) (map[string]*folder, error) {
-	names, err := subfolders(dir)
-	if err != nil {
-		return nil, err
+// read fills in the folder, or its err. The override, unless nil, stands for its config. Hidden paths count as absent.
+func (f *folder) read(configName string, override *config, hidden map[string]bool) {
+	f.files, f.config = map[string]stamp{}, override
+	if f.err = f.stampFiles(".", nil, hidden); f.err != nil {
+		f.stray = !exists(filepath.Join(f.dir, configFile))
+		return
 	}
-	folders := map[string]*folder{}
-	for _, name := range names {
-		f := &folder{name: name, dir: filepath.Join(dir, name)}
-		f.err = f.read()
-		folders[name] = f
-	}
-	return folders, nil
-}
-
-// subfolders follows links, and leaves out hidden names, under which `gantry model add` stages its work.
-func subfolders(dir string) ([]string, error) {
-	entries, err := os.ReadDir(dir)
-	if err != nil {
-		return nil, err
-	}
-	var names []string
-	for _, entry := range entries {
-		if !strings.HasPrefix(entry.Name(), ".") && isFolder(filepath.Join(dir, entry.Name())) {
-			names = append(names, entry.Name())
+	modelLike := false
+	for path, s := range f.files {
+		if version := versionOf(path); version != 0 && s == (stamp{}) {
+			f.versions = append(f.versions, version)
 		}
+		modelLike = modelLike || path == configFile || strings.HasPrefix(filepath.Base(path), "model.")
 	}
-	return names, nil
-}
-
-func isFolder(path string) bool {
-	info, err := os.Stat(path)
-	return err == nil && info.IsDir()
-}
-
-func exists(path string) bool {
-	_, err := os.Stat(path)
-	return err == nil
-}
-
-func (f *folder) read() error {
-	path := filepath.Join(f.dir, configFile)
-	versions, err := f.versions()
-	if err == nil && len(versions) == 0 {
-		err = fmt.Errorf("%s has no version folder; make one named 1 for the model's files, even if it stays empty", f.dir)
+	slices.Sort(f.versions)
+	if len(f.versions) == 0 {
+		f.stray = !modelLike
+		f.err = fmt.Errorf("%s has no version folder, and at least one version must be available under the version policy; "+
+			"make one named 1 for the model's files, even if it stays empty", f.dir)
+		return
 	}
-	if err != nil {
-		f.stray = !exists(path)
-		return err
+	if override == nil {
+		f.config, f.err = f.readConfig(configName)
+	}
+	if f.err == nil {
+		f.warnings, f.err = f.config.check(f.name)
+	}
+	if f.err == nil {
+		f.err = f.choose(f.versions)
+	}
+}
+
+func (f *folder) readConfig(configName string) (*config, error) {
+	path := filepath.Join(f.dir, configsFolder, configName+".pbtxt")
+	if configName == "" || !exists(path) {
+		path = filepath.Join(f.dir, configFile)
 	}
 	text, err := readText(path, maxConfigBytes)
 	if errors.Is(err, fs.ErrNotExist) {
 		if exists(path + ".txt") {
-			return fmt.Errorf("%s.txt must be named %s; Windows hides the ending that Notepad added", path, configFile)
+			return nil, fmt.Errorf("%s.txt must be named %s; Windows hides the ending that Notepad added", path, configFile)
 		}
 	} else if err != nil {
-		return err
+		return nil, err
 	}
-	if f.config, err = parseConfig(path, text); err != nil {
-		return err
-	}
-	if f.warnings, err = f.config.check(f.name); err != nil {
-		return err
-	}
-	return f.choose(versions)
-}
-
-// versions lists the subfolders that are named by a number from 1, with no zero or sign before it, ascending.
-func (f *folder) versions() ([]int64, error) {
-	names, err := subfolders(f.dir)
-	var versions []int64
-	for _, name := range names {
-		if version, err := strconv.ParseInt(name, 10, 64); err == nil && version > 0 && name == strconv.FormatInt(version, 10) {
-			versions = append(versions, version)
-		}
-	}
-	slices.Sort(versions)
-	return versions, err
+	return parseConfig(path, text)
 }
 
 func (f *folder) choose(versions []int64) error {
@@ -124,7 +101,7 @@ func (f *folder) choose(versions []int64) error {
 		f.served = versions[len(versions)-1:]
 	}
 	if len(f.served) == 0 {
-		return fmt.Errorf("%s: version_policy chooses none of the versions %v", f.config.place("version_policy"), versions)
+		return fmt.Errorf("%s: version_policy chooses none of the versions %v, and at least one version must be available", f.config.place("version_policy"), versions)
 	}
 	return nil
 }
@@ -142,9 +119,29 @@ func (f *folder) versionDir(version int64) string {
 }
 
 func (f *folder) checkVersion(version int64) error {
-	if isFolder(f.versionDir(version)) {
+	if isFolder(f.versionDir(version)) && f.has(version) {
 		return nil
 	}
-	versions, _ := f.versions() // only for the message
-	return infer.Errorf(infer.ErrNotFound, "%s has no version %d; it has %v", f.dir, version, versions)
+	return infer.Errorf(infer.ErrNotFound, "%s has no version %d; it has %v", f.dir, version, f.versions)
+}
+
+func (f *folder) has(version int64) bool { return slices.Contains(f.versions, version) }
+
+// steps are those of an ensemble. A nil or unreadable folder has none.
+func (f *folder) steps() []*configpb.ModelEnsembling_Step {
+	if f == nil || f.err != nil || f.config == nil {
+		return nil
+	}
+	return f.config.GetEnsembleScheduling().GetStep()
+}
+
+func (f *folder) members() (names []string) {
+	for _, step := range f.steps() {
+		names = append(names, step.GetModelName())
+	}
+	return names
+}
+
+func (f *folder) stepError(member string, cause error) error {
+	return fmt.Errorf("%s: step '%s': %w", f.config.place("ensemble_scheduling", member), member, cause)
 }

@@ -20,9 +20,12 @@ func inspect(dir string, path []string, version, pin int64) ([]string, error) {
 	if slices.Contains(path[:len(path)-1], name) {
 		return nil, fmt.Errorf("an ensemble cannot contain itself: %s", strings.Join(path, " -> "))
 	}
-	f := &folder{name: name, dir: filepath.Join(dir, name)}
-	if err := f.read(); err != nil {
+	if err := checkName(name); err != nil {
 		return nil, err
+	}
+	f := &folder{name: name, dir: filepath.Join(dir, name)}
+	if f.read("", nil, unfinishedAdd(dir)); f.err != nil {
+		return nil, f.err
 	}
 	if version < 1 {
 		version = f.latest()
@@ -38,7 +41,7 @@ func inspect(dir string, path []string, version, pin int64) ([]string, error) {
 		member := step.GetModelName()
 		theirs, err := inspect(dir, append(path, member), cmp.Or(pin, step.GetModelVersion()), pin)
 		if err != nil {
-			return nil, fmt.Errorf("%s: step '%s': %w", f.config.place("ensemble_scheduling", member), member, err)
+			return nil, f.stepError(member, err)
 		}
 		if labels == nil {
 			labels = theirs

@@ -42,7 +42,7 @@ func open(t *testing.T, trees ...files) *opened {
 	}
 	o := &opened{t: t, dir: testexecutor.WriteTree(t, all)}
 	var err error
-	if o.Repository, err = repository.Open(t.Context(), o.dir, o.backends(), slog.New(slog.NewTextHandler(&o.log, nil))); err != nil {
+	if o.Repository, err = repository.Open(t.Context(), repository.Options{Dirs: []string{o.dir}, Backends: o.backends(), Log: slog.New(slog.NewTextHandler(&o.log, nil))}); err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() {
@@ -269,7 +269,7 @@ func TestClosedRepositoryRefusesWork(t *testing.T) {
 
 func TestOpenFailsOnlyForItsFolderOrContext(t *testing.T) {
 	log := slog.New(slog.DiscardHandler)
-	_, err := repository.Open(t.Context(), filepath.Join(t.TempDir(), "absent"), nil, log)
+	_, err := repository.Open(t.Context(), repository.Options{Dirs: []string{filepath.Join(t.TempDir(), "absent")}, Backends: nil, Log: log})
 	expectError(t, err, os.ErrNotExist, "model repository")
 
 	ctx, cancel := context.WithCancel(t.Context())
@@ -278,7 +278,7 @@ func TestOpenFailsOnlyForItsFolderOrContext(t *testing.T) {
 		cancel()
 		return executor, nil
 	})
-	_, err = repository.Open(ctx, testexecutor.WriteTree(t, model("m", plain, "1")), map[string]infer.Backend{"test": interrupted}, log)
+	_, err = repository.Open(ctx, repository.Options{Dirs: []string{testexecutor.WriteTree(t, model("m", plain, "1"))}, Backends: map[string]infer.Backend{"test": interrupted}, Log: log})
 	expectError(t, err, context.Canceled, "")
 	if executor.Closes.Load() != 1 {
 		t.Error("what was loaded before the interruption stays open")
