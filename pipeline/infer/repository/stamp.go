@@ -17,17 +17,21 @@ import (
 const maxModelFiles = 100_000
 
 // stamp tells whether a file has changed. Every folder has the zero stamp, as only what is in it matters.
+// It leaves out ctime, which moves when the S3 mirror links a file that has not changed.
 type stamp struct {
-	size, modified, changed int64
+	size, modified int64
+	inode          uint64 // tells a swapped file of the same size and time
+	mode           fs.FileMode
+	owner, group   uint32
 }
 
 func stampOf(info fs.FileInfo) stamp {
 	if info.IsDir() {
 		return stamp{}
 	}
-	s := stamp{size: info.Size(), modified: info.ModTime().UnixNano()}
+	s := stamp{size: info.Size(), modified: info.ModTime().UnixNano(), mode: info.Mode()}
 	if raw, ok := info.Sys().(*syscall.Stat_t); ok {
-		s.changed = raw.Ctim.Nano() // a copy can keep the size and the other time
+		s.inode, s.owner, s.group = raw.Ino, raw.Uid, raw.Gid
 	}
 	return s
 }
