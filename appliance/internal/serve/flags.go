@@ -41,7 +41,7 @@ func (s *Settings) modelFlags() []flag {
 		{"model-config-name", value{"NAME", s.setConfigName}, "Prefer configs/NAME.pbtxt to config.pbtxt."},
 		{"disable-auto-complete-config", value{"", boolean(&m.NoAutoComplete).set}, "Fill in nothing from a model's file."},
 		{"strict-model-config", s.strictConfig(), "The older form of that."},
-		{"model-load-thread-count", integer(&m.LoadThreads, 1, mostThreads), "Models that load at once. [4]"},
+		{"model-load-thread-count", integer(&m.LoadThreads, 1, mostThreads), "No effect: models load one at a time."},
 		{"model-load-retry-count", integer(&m.LoadRetries, 0, math.MaxInt32), "Further tries of a load that fails. [0]"},
 		{"s3-max-bytes", byteCount(&s.s3.MaxBytes), "The largest S3 repository that is copied. [64 GiB]"},
 		{"s3-instance-credentials", boolean(&s.s3.InstanceCredentials), "Get S3 keys from the cloud machine's role. [false]"},

@@ -57,7 +57,7 @@ type listener struct {
 func defaults(asTriton bool) *Settings {
 	s := &Settings{
 		asTriton: asTriton, given: map[string]bool{}, engine: engines.Auto, exitOnError: true, exitTimeout: 30 * time.Second,
-		models: repository.Options{PollInterval: 15 * time.Second, LoadThreads: 4, BackendSettings: map[string]map[string]string{}},
+		models: repository.Options{PollInterval: 15 * time.Second, BackendSettings: map[string]map[string]string{}},
 		http:   listener{host: "127.0.0.1", port: 8000}, grpc: listener{host: "127.0.0.1", port: 8001}, metrics: listener{port: 8002},
 		transport: defaultTransport(), log: logSettings{least: slog.LevelInfo},
 	}
