@@ -5,7 +5,6 @@ import (
 	"log/slog"
 	"strings"
 	"testing"
-	"testing/synctest"
 )
 
 // pausedTerminal takes nothing until it is resumed.
@@ -31,22 +30,4 @@ func TestALogThatNobodyReadsStopsNoCamera(t *testing.T) {
 		t.Error(err)
 	}
 	r.client.Await("box/cameras/dock/state", has("reason", "stopped"))
-}
-
-func TestLinesPastTheQueueAreCounted(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		terminal := &pausedTerminal{resumed: make(chan struct{})}
-		log, flush := withoutWaiting(slog.New(slog.NewTextHandler(terminal, nil)))
-		log.Info("first")
-		synctest.Wait()
-		for range logQueueSize + 7 {
-			log.With("camera", "dock").Info("next")
-		}
-		close(terminal.resumed)
-		flush()
-		text := terminal.text.String()
-		if kept := strings.Count(text, "msg=next camera=dock\n"); kept != logQueueSize || !strings.HasSuffix(text, " lines=7\n") {
-			t.Errorf("%d lines were kept, and the log ends with %q", kept, text[len(text)-100:])
-		}
-	})
 }

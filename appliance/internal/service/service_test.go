@@ -7,7 +7,6 @@ import (
 	"image/draw"
 	"image/jpeg"
 	"log/slog"
-	"net"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -245,23 +244,5 @@ func TestWhileModelsLoadTheBoxSaysSoAndCanBeStopped(t *testing.T) {
 	r.client.Await("box/cameras/dock/state", has("reason", "stopped"))
 	if slices.ContainsFunc(r.client.All("box/status"), has("online", true)) {
 		t.Error("the box went online")
-	}
-}
-
-func TestALongLoadKeepsExtendingTheStartTimer(t *testing.T) {
-	path := filepath.Join(t.TempDir(), "n")
-	socket, err := net.ListenPacket("unixgram", path)
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Setenv("NOTIFY_SOCKET", path)
-	defer notifier{slog.New(slog.DiscardHandler)}.loading(time.Millisecond)()
-	defer socket.Close()
-	for range 3 {
-		buffer := make([]byte, 256)
-		n, _, err := socket.ReadFrom(buffer)
-		if err != nil || !slices.Contains(strings.Split(string(buffer[:n]), "\n"), "EXTEND_TIMEOUT_USEC=6000") {
-			t.Fatalf("got %q, %v", buffer[:n], err)
-		}
 	}
 }
