@@ -20,7 +20,7 @@ type form struct {
 // classifierForm recognises a graph that takes a picture and gives a score for each class, or says why it is not one.
 func classifierForm(model *graph.Model) (form, error) {
 	if len(model.Inputs) != 1 || len(model.Outputs) != 1 {
-		return form{}, fmt.Errorf("it has %d inputs and %d outputs, not one of each", len(model.Inputs), len(model.Outputs))
+		return form{}, fmt.Errorf("its inputs and outputs number %d and %d, not one of each", len(model.Inputs), len(model.Outputs))
 	}
 	input, output := model.Inputs[0], model.Outputs[0]
 	isFloat := func(v graph.Value) bool { return v.Type == tensor.FP32 || v.Type == tensor.FP16 }

@@ -159,6 +159,7 @@ func TestLabelsAsPeopleSaveThem(t *testing.T) {
 	source, want := colours(t, 8, withMetadata("names", "{0: 'x', 1: 'y', 2: 'z'}")), []string{"Tür", "b, c", "7"}
 	for _, text := range []string{
 		"\ufeffTür\r\n b, c \r\n7\r\n\r\n", "T\xfcr\nb, c\n7", "\xff\xfeT\x00\xfc\x00r\x00\n\x00b\x00,\x00 \x00c\x00\n\x007\x00", "0 Tür\n1: b, c\n2\t7\n",
+		"{0: 'Tür',\n 1: 'b, c',\n 2: '7'}",
 		`["Tür", "b, c", "7"]`, `{"1": "b, c", "0": "Tür", "2": "7"}`, `{"size": 3, "id2label": {"0": "Tür", "1": "b, c", "2": "7"}}`,
 	} {
 		if got := must(readSource(Options{Source: source, Labels: saved(t, "labels", text)})).labels; !slices.Equal(got, want) {
@@ -191,7 +192,7 @@ func TestClassifierRefusalsLeaveNoTrace(t *testing.T) {
 		"a segmentation model":                {Source: colours(t, 8, withMetadata("task", "segment"))},
 		"a pose model":                        {Source: colours(t, 8, withMetadata("kpt_shape", "[17, 3]"))},
 		"a classifier, and this command":      {Source: source, DetectorOnly: true},
-		"2 inputs and 2 outputs":              {Source: plain, DetectorOnly: true},
+		"outputs number 2 and 2":              {Source: plain, DetectorOnly: true},
 		"are for classifiers":                 {Source: fixedExport(t), Resize: "32"},
 		"a part of the model":                 {Source: source, Name: "m_classify"},
 	} {

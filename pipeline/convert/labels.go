@@ -26,7 +26,7 @@ var numberedLine = regexp.MustCompile(`^(\d+)(?:\s*[:,;]\s*|\s+)(\S.*)$`)
 // chooseLabels takes them from the file, else from the graph's metadata, else leaves none.
 // They settle the number of classes of a graph that leaves it free.
 func (n *network) chooseLabels(path string, f *form) error {
-	labels, source := yolo.Labels(n.graph), "its metadata"
+	labels, source := yolo.Labels(n.graph.Metadata["names"]), "its metadata"
 	if path != "" {
 		var err error
 		if labels, err = readLabels(path); err != nil {
@@ -67,7 +67,7 @@ func (n *network) nameClassesIn(model *graph.Model) {
 	model.Metadata["names"] = "{" + strings.Join(names, ", ") + "}"
 }
 
-// readLabels reads a name on each line, or JSON.
+// readLabels reads a name on each line, or JSON, or a Python dict or list.
 func readLabels(path string) ([]string, error) {
 	text, err := textfile.Read(path, maxLabelFileBytes)
 	if err != nil {
@@ -75,7 +75,11 @@ func readLabels(path string) ([]string, error) {
 	}
 	text = strings.TrimSpace(text)
 	labels := withoutNumbers(strings.Split(text, "\n"))
-	if strings.HasPrefix(text, "{") || strings.HasPrefix(text, "[") && json.Valid([]byte(text)) {
+	isJSON := json.Valid([]byte(text))
+	if literal := yolo.Labels(text); literal != nil && !isJSON && !strings.Contains(text, "]\n") {
+		return literal, nil
+	}
+	if strings.HasPrefix(text, "{") || strings.HasPrefix(text, "[") && isJSON {
 		if labels, err = labelsOfJSON([]byte(text)); err != nil {
 			return nil, fmt.Errorf("%s: %w", path, err)
 		}

@@ -15,7 +15,7 @@ func TestOtherModelsAreAddedAsTheyAre(t *testing.T) {
 	const modelFunctions = 25
 	function := testmodel.Message{}.With(1, "unused").With(10, "local")
 	for why, model := range map[string][]byte{
-		"2 inputs and 2 outputs":      testmodel.AddSub(tensor.Int64, -1, 4),
+		"outputs number 2 and 2":      testmodel.AddSub(tensor.Int64, -1, 4),
 		"not an FP32 or FP16 picture": testmodel.Negate(tensor.FP32, -1, 4),
 		"a score for each class":      testmodel.Negate(tensor.FP32, 1, 3, 8, 8),
 		"batch is fixed at 4":         []byte(read(colours(t, 8, shaped(4, 3, 8, 8), endingIn("Identity", nil, tensor.FP32, 4, 3)))),

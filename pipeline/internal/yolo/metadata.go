@@ -24,11 +24,13 @@ func hasMaskPrototypes(model *graph.Model) bool {
 	return len(inputs) == 1 && len(inputs[0].Shape) == 4 && len(outputs) == 2 && len(outputs[0].Shape) == 3 && len(outputs[1].Shape) == 4
 }
 
-// Labels returns the class names in a graph's metadata, or nil if it has none that can be read.
-func Labels(model *graph.Model) []string {
-	names, _ := parseNames(model.Metadata["names"])
-	if len(names) == 0 {
-		return nil
+// Labels reads a Python dict or list, as in the metadata "names". It returns nil unless that has every class from 0 up.
+func Labels(literal string) []string {
+	names, _ := parseNames(literal)
+	for class := range max(len(names), 1) {
+		if _, ok := names[class]; !ok {
+			return nil
+		}
 	}
 	return labelsOf(len(names), func(class int) string { return names[class] })
 }
