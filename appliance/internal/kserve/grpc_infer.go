@@ -7,6 +7,7 @@ import (
 	"google.golang.org/grpc/metadata"
 
 	"gantry/internal/tritonpb"
+	"gantry/pipeline/infer"
 )
 
 func (s *grpcServer) inferOnce(stream grpc.ServerStream, r *receiver) error {
@@ -45,13 +46,33 @@ func responseOf(c *call, outputs []output) *tritonpb.ModelInferResponse {
 			response.RawOutputContents[i] = out.Bytes()
 		}
 	}
+	if len(c.model.Steps()) > 0 {
+		response.Parameters = sequenceParameters(c.request.Sequence)
+	}
 	return response
+}
+
+// sequenceParameters are how Triton's ensembles say which sequence the request was in, even if it was in none.
+func sequenceParameters(sequence infer.Sequence) map[string]*tritonpb.InferParameter {
+	id := &tritonpb.InferParameter{ParameterChoice: &tritonpb.InferParameter_Int64Param{Int64Param: int64(sequence.Number)}}
+	if sequence.Text != "" {
+		id.ParameterChoice = &tritonpb.InferParameter_StringParam{StringParam: sequence.Text}
+	}
+	return map[string]*tritonpb.InferParameter{
+		"sequence_id":    id,
+		"sequence_start": {ParameterChoice: &tritonpb.InferParameter_BoolParam{BoolParam: sequence.Start}},
+		"sequence_end":   {ParameterChoice: &tritonpb.InferParameter_BoolParam{BoolParam: sequence.End}},
+	}
 }
 
 func readRequest(ctx context.Context, c *call, request *tritonpb.ModelInferRequest) error {
 	c.request.ID = request.GetId()
 	for _, out := range request.GetOutputs() {
-		if err := c.want(out.GetName(), grpcParameters(out.GetParameters())); err != nil {
+		values := grpcParameters(out.GetParameters())
+		if values["classification"] == int64(0) { // which over HTTP means none
+			return invalid("output '%s': classification must be above 0; leave it out to get the tensor itself", out.GetName())
+		}
+		if err := c.want(out.GetName(), values); err != nil {
 			return err
 		}
 	}

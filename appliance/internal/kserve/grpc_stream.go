@@ -167,6 +167,7 @@ func (st *inferStream) serve(e *streamRequest) {
 	}
 	response := &tritonpb.ModelStreamInferResponse{ErrorMessage: message(err), InferResponse: &tritonpb.ModelInferResponse{Id: e.id}}
 	if e.refusal == nil {
+		response.InferResponse.ModelName = e.call.model.Name()
 		response.GetInferResponse().ProtoReflect().SetUnknown(finalMark)
 	}
 	_ = sendStreamed(st.stream, response) // a failure has ended the stream
