@@ -14,5 +14,5 @@ issues:
   max-issues-per-linter: 0
   max-same-issues: 0
 run:
-  build-tags: [gpu, tensorrt]
+  build-tags: [gpu, peers, tensorrt]
   allow-serial-runners: true

@@ -39,3 +39,4 @@ clean:
 
 -include gpu.mk
 -include tensorrt.mk
+-include triton.mk

@@ -1,11 +1,13 @@
 #!/usr/bin/env bash
 # Installs what is missing, and nothing else.
-# Usage: setup.sh PART...   where a part is compiler, onnxruntime, nvidia, peers, python, linters or footage.
+# Usage: setup.sh PART...
+# A part is compiler, onnxruntime, nvidia, peers, python, clients, perfanalyzer, triton, linters or footage.
 set -euo pipefail
 
 here=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
 cache=$(cd "$here/../.." && pwd)/.cache
 golangci_version=2.12.2
+uv_version=0.13.15
 PATH=$PATH:/usr/sbin:/sbin
 
 say() { echo "setup: $*" >&2; }
@@ -92,17 +94,58 @@ setup_peers() {
 	fi
 }
 
-setup_python() {
-	local requirements=$here/test-requirements.txt venv=$cache/venv
+pip_install() { "$1/bin/python" -m pip install --quiet --no-compile "${@:2}"; }
+
+# uv takes a fifth of pip's time over a long list, but does not read pip's settings, such as a site's mirror.
+uv_install() {
+	{ pip_install "$1" "uv==$uv_version" && "$1/bin/uv" pip install --quiet --no-cache --python "$1/bin/python" "${@:2}"; } ||
+		pip_install "$@"
+}
+
+# Makes the environment FOLDER from NAME-requirements.txt. Usage: make_venv FOLDER NAME PYTHON INSTALLER [OPTION...]
+make_venv() {
+	local venv=$cache/$1 requirements=$here/$2-requirements.txt python=$3 installer=$4
 	# The copy is made last, so an interrupted or outdated environment is built again.
 	if cmp -s "$requirements" "$venv/requirements.txt" && "$venv/bin/python" -c '' 2>/dev/null; then
 		return 0
 	fi
-	python3 -c 'import ensurepip' 2>/dev/null || apt_install python3 python3-venv
+	"$python" -c 'import ensurepip' 2>/dev/null || apt_install "$python" "$python-venv"
 	say "making $venv"
-	python3 -m venv --clear "$venv"
-	"$venv/bin/python" -m pip install --quiet --no-compile -r "$requirements" >&2
+	"$python" -m venv --clear "$venv"
+	"$installer" "$venv" "${@:5}" -r "$requirements" >&2
 	cp "$requirements" "$venv/requirements.txt"
+}
+
+setup_python() { make_venv venv test python3 pip_install; }
+
+setup_clients() { make_venv clients clients python3 uv_install; }
+
+have_library() { [[ $(ldconfig -p) == *"$1"* ]]; }
+
+setup_perfanalyzer() {
+	local folder=$cache/perf_analyzer
+	if [[ $(uname -m) != x86_64 ]]; then
+		say "leaving out perf_analyzer, which is pinned for x86_64 only"
+		return 0
+	fi
+	have_library libb64.so.0d || apt_install libb64-0d
+	[[ ! -d $folder ]] || return 0
+	fetch_wheel perfanalyzer manylinux1
+	fetch_wheel cudart manylinux2014
+	mkdir "$scratch/perf_analyzer"
+	install "$scratch"/perfanalyzer/*.data/data/bin/perf_analyzer "$scratch/cudart/nvidia/cuda_runtime/lib/libcudart.so.12" \
+		"$scratch/perf_analyzer/"
+	mv "$scratch/perf_analyzer" "$folder"
+}
+
+setup_triton() {
+	[[ $(uname -m) == x86_64 ]] || fail "the real Triton is pinned for x86_64 only"
+	have_library libpython3.11.so.1.0 || apt_install libpython3.11
+	have_library libb64.so.0d || apt_install libb64-0d
+	# Triton's models run in the system's libpython, so the environment must be made by the same Python.
+	PATH=/usr/bin:$PATH make_venv triton triton python3.11 pip_install --no-deps
+	local server=$cache/triton/lib/python3.11/site-packages/pytriton/tritonserver
+	cp -u "$server/python_backend_stubs/3.11/triton_python_backend_stub" "$server/backends/python/"
 }
 
 # A build from source reports its version as "(devel)", so look for a command that version 1 lacks.
@@ -154,7 +197,7 @@ flock 9 # make -j runs several at once
 scratch=$(mktemp -d "$cache/scratch.XXXXXX")
 trap 'rm -rf "$scratch"' EXIT
 
-[[ $# -gt 0 ]] || fail "name a part: compiler, onnxruntime, nvidia, peers, python, linters or footage"
+[[ $# -gt 0 ]] || fail "name a part: compiler, onnxruntime, nvidia, peers, python, clients, perfanalyzer, triton, linters or footage"
 for part; do
 	declare -F "setup_$part" >/dev/null || fail "no part called $part"
 	"setup_$part"
