@@ -22,7 +22,7 @@ func (b *builder) load(ctx context.Context) (infer.Executor, error) {
 	case b.options.Backends[format.backend] == nil:
 		return nil, b.at("backend").errorf("backend %q is not available; choose from %s", format.backend,
 			strings.Join(sortedKeys(b.options.Backends), ", "))
-	case b.options.NoAutoComplete && b.incomplete():
+	case b.options.NoAutoComplete && b.incomplete() && !b.isOwnNetwork():
 		return nil, fmt.Errorf("%s must list the model's inputs and outputs, as auto-completion is off; "+
 			"list them, or start without --disable-auto-complete-config and --strict-model-config", b.path)
 	}
@@ -39,6 +39,11 @@ func (b *builder) load(ctx context.Context) (infer.Executor, error) {
 		failures = append(failures, err)
 	}
 	return nil, errors.Join(failures...)
+}
+
+// isOwnNetwork knows a network of `gantry model add` by its neighbours. Its config lists no tensors, as versions may differ in them.
+func (b *builder) isOwnNetwork() bool {
+	return b.GetBackend() == onnxBackend && isFolder(b.modelDir+"_decode") && isFolder(b.modelDir+"_pipeline")
 }
 
 func (b *builder) loadCompleting(ctx context.Context, file string) (infer.Executor, error) {

@@ -166,3 +166,14 @@ func TestBuildEnsemble(t *testing.T) {
 	b.expectFault(strings.Replace(config, `value: "a"`, `value: "c"`, 1), `config.pbtxt:4: step 'inner': input 'x': tensor 'c' is neither`)
 	b.expectFault(strings.Replace(config, `value: "b"`, `value: "c"`, 1), `config.pbtxt:2: output 'b'`)
 }
+
+func TestBuildWarnsOfPreferredSizesThatTheEngineNeverJoins(t *testing.T) {
+	for size, warns := range map[string]bool{"2": false, "4": true} {
+		b := newBench(t, map[string]string{"1/model.onnx": ""})
+		b.own.UsefulBatchSize = 2
+		b.build(`backend: "test" max_batch_size: 8 dynamic_batching { preferred_batch_size: ` + size + ` }`)
+		if strings.Contains(b.log.String(), "preferred_batch_size above 2") != warns {
+			t.Errorf("for a size of %s the log has %q", size, b.log.String())
+		}
+	}
+}

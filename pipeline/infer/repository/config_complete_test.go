@@ -80,6 +80,12 @@ func TestConfigWithoutCompletion(t *testing.T) {
 	b.options.NoAutoComplete = true
 	b.expectFault(``, "config.pbtxt must list the model's inputs and outputs, as auto-completion is off")
 	b.expectReported(b.build(`max_batch_size: 8 input { name: "INPUT0" dims: 2 } output { name: "OUTPUT0" dims: 2 }`), ``, "dynamic_batching")
+	for _, suffix := range []string{"_decode", "_pipeline"} { // as `gantry model add` leaves them
+		if err := os.Mkdir(b.dir+suffix, 0o755); err != nil {
+			t.Fatal(err)
+		}
+	}
+	b.expectReported(b.build(`max_batch_size: 8`), `input { name: "INPUT0" data_type: TYPE_INT32 dims: 2 }`)
 }
 
 func TestCase27PinnedDimsRefuseAnotherSize(t *testing.T) {

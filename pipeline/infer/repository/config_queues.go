@@ -2,6 +2,7 @@ package repository
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"gantry/internal/tritonpb/configpb"
@@ -51,11 +52,18 @@ func (b *builder) newBatcher(executor infer.Executor, s serving) (built, error) 
 	if err != nil {
 		return built{}, err
 	}
+	b.warnOfUnreachedSizes(config.PreferredSizes, executor, b.at("dynamic_batching", "preferred_batch_size"))
 	batcher, err := infer.NewBatcher(executor, config)
 	if err != nil {
 		return built{}, b.schedulerPlace("dynamic_batching", err).errorf("%w", err)
 	}
 	return built{scheduler: batcher, close: batcher.Close}, nil
+}
+
+func (b *builder) warnOfUnreachedSizes(preferred []int, executor infer.Executor, at place) {
+	if useful := executor.Describe().UsefulBatchSize; useful > 0 && len(preferred) > 0 && slices.Max(preferred) > useful {
+		b.warn(at, "preferred_batch_size above %d, as the engine joins no more items of this model", useful)
+	}
 }
 
 func (b *builder) batcherConfig(s serving) (infer.BatcherConfig, error) {
