@@ -42,7 +42,11 @@ func parseConfigJSON(text string) (*config, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", jsonPath, err)
 	}
-	return &config{ModelConfig: settings, path: jsonPath}, nil
+	c := &config{ModelConfig: settings, path: jsonPath}
+	if err := c.checkNamesNoFiles(); err != nil {
+		return nil, err
+	}
+	return c, nil
 }
 
 func (c *config) clone() *config { return &config{proto.CloneOf(c.ModelConfig), c.path, c.outline} }

@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"syscall"
 
@@ -109,6 +110,22 @@ func viewBytes(data []byte, dataType tensor.DataType, shape []int64) (*tensor.Te
 	buffer := tensor.Wrap(data)
 	defer buffer.Release()
 	return tensor.View(buffer, dataType, shape...)
+}
+
+// fileParameter matches the accelerators' parameters that make a provider load a library, or read or write files.
+var fileParameter = regexp.MustCompile(`path|cache|dump|table_name`)
+
+// checkNamesNoFiles is for a client's config. One in the repository is its owner's, who may name any file.
+func (c *config) checkNamesNoFiles() error {
+	for _, accelerator := range c.GetOptimization().GetExecutionAccelerators().GetGpuExecutionAccelerator() {
+		for _, key := range sortedKeys(accelerator.GetParameters()) {
+			if fileParameter.MatchString(key) {
+				return c.at("optimization").errorf("the accelerator parameter %q reaches the server's files, so a load call may not set it; "+
+					"remove it, or put it in the repository's config.pbtxt", key)
+			}
+		}
+	}
+	return nil
 }
 
 // checkAgents allows the one repository agent that comes with Triton. Any other might decrypt or replace the model.

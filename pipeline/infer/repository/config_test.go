@@ -200,3 +200,22 @@ func costly(c *config) bool {
 	}
 	return false
 }
+
+func TestConfigOfALoadCallCannotReachFiles(t *testing.T) {
+	with := func(key string) error {
+		_, err := parseConfigJSON(`{"optimization": {"execution_accelerators": {"gpu_execution_accelerator": [
+			{"name": "cuda"}, {"name": "tensorrt", "parameters": {"` + key + `": "1"}}]}}}`)
+		return err
+	}
+	for key := range strings.FieldsSeq(`trt_extra_plugin_lib_paths trt_engine_cache_enable trt_engine_cache_path trt_engine_cache_prefix
+		trt_timing_cache_enable trt_timing_cache_path trt_dump_subgraphs trt_dump_ep_context_model trt_ep_context_file_path int8_calibration_table_name`) {
+		if err := with(key); err == nil || !strings.Contains(err.Error(), key) {
+			t.Errorf("%s gave %v", key, err)
+		}
+	}
+	for _, key := range []string{"precision_mode", "max_workspace_size_bytes", "trt_profile_max_shapes"} {
+		if err := with(key); err != nil {
+			t.Error(err)
+		}
+	}
+}
