@@ -85,7 +85,7 @@ func (p *parser) model(data []byte) (*Model, error) {
 	case body == nil || m.IRVersion <= 0 || m.Opset <= 0 && len(m.OtherOpsets) == 0:
 		return nil, errMalformed
 	case unsupported != "":
-		return nil, errors.New(unsupported)
+		return nil, unsupportedError(unsupported)
 	}
 	if err := p.graph(body, m); err != nil {
 		return nil, err
@@ -153,7 +153,7 @@ func (p *parser) graph(data []byte, m *Model) error {
 			m.Outputs = append(m.Outputs, value)
 			return err
 		case graphSparse:
-			return errors.New("sparse initializers are not supported; export the model with dense weights")
+			return unsupportedError("sparse initializers are not supported; export the model with dense weights")
 		}
 		return nil
 	})
@@ -190,7 +190,7 @@ func (p *parser) value(data []byte) (Value, error) {
 				case typeNote:
 					return nil
 				}
-				return errors.New("only tensors are supported, not sequences, maps or optional values")
+				return unsupportedError("only tensors are supported, not sequences, maps or optional values")
 			})
 		}
 		return nil

@@ -144,7 +144,7 @@ func (p *parser) attributeValue(a rawAttribute) (any, error) {
 	}
 	kinds := map[int64]string{9: "TENSORS", 10: "GRAPHS", 11: "SPARSE_TENSOR", 12: "SPARSE_TENSORS", 13: "TYPE_PROTO", 14: "TYPE_PROTOS"}
 	if kind, ok := kinds[a.kind]; ok {
-		return nil, fmt.Errorf("attributes of type %s are not supported", kind)
+		return nil, unsupportedError(fmt.Sprintf("attributes of type %s are not supported", kind))
 	}
 	return nil, errMalformed
 }

@@ -63,7 +63,7 @@ func (t *rawTensor) read(f field) (err error) {
 	case tensorLocation:
 		t.storedExternal = f.integer() == 1
 	case tensorSegment:
-		return errors.New("tensors stored in segments are not supported")
+		return unsupportedError("tensors stored in segments are not supported")
 	}
 	return err
 }
@@ -112,8 +112,15 @@ func unsupportedType(code int64) error {
 		0: "UNDEFINED", 14: "COMPLEX64", 15: "COMPLEX128", 17: "FLOAT8E4M3FN", 18: "FLOAT8E4M3FNUZ", 19: "FLOAT8E5M2",
 		20: "FLOAT8E5M2FNUZ", 21: "UINT4", 22: "INT4", 23: "FLOAT4E2M1",
 	}
-	return fmt.Errorf("element type %s is not supported; export the model in FP32 or FP16", cmp.Or(names[code], strconv.FormatInt(code, 10)))
+	return unsupportedError("element type " + cmp.Or(names[code], strconv.FormatInt(code, 10)) + " is not supported; export the model in FP32 or FP16")
 }
+
+// unsupportedError is about valid ONNX that this reader lacks, and matches errors.ErrUnsupported.
+type unsupportedError string
+
+func (e unsupportedError) Error() string { return string(e) }
+
+func (unsupportedError) Is(target error) bool { return target == errors.ErrUnsupported }
 
 // externalData reads tensors that are stored in files beside the model.
 type externalData struct {
