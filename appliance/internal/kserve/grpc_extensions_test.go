@@ -64,7 +64,7 @@ func TestSchedulingParametersAreCheckedAndKeptFromTheModel(t *testing.T) {
 	}
 	for _, bad := range []string{
 		param("priority", "int64", -1), param("timeout", "string", "1"), param("sequence_id", "bool", true),
-		param("sequence_start", "int64", 1), param("sequence_id", "string", strings.Repeat("a", 129)),
+		param("sequence_start", "int64", 1),
 	} {
 		_, err := s.call(good + bad)
 		s.expectStatus(err, codes.InvalidArgument, "parameter '")

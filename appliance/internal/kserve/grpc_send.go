@@ -17,6 +17,7 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 
+	"gantry/appliance/internal/quicksocket"
 	"gantry/internal/tritonpb"
 )
 
@@ -163,7 +164,7 @@ type closableInfo struct {
 }
 
 func (c closable) ServerHandshake(raw net.Conn) (net.Conn, credentials.AuthInfo, error) {
-	connection, info, err := c.TransportCredentials.ServerHandshake(raw)
+	connection, info, err := c.TransportCredentials.ServerHandshake(quicksocket.Wrap(raw))
 	return connection, closableInfo{info, raw}, err
 }
 

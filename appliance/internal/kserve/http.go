@@ -11,7 +11,6 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"gantry/pipeline/infer"
-	"gantry/pipeline/tensor"
 )
 
 // contentTypeJSON has no charset, or the kserve client does not show an error's text.
@@ -20,8 +19,7 @@ const contentTypeJSON = "application/json"
 // httpServer answers the routes.
 type httpServer struct {
 	*service
-	mux  *http.ServeMux
-	pool *tensor.Pool // for what requests bring
+	mux *http.ServeMux
 }
 
 // httpExchange is one request and its response. A route answers through it, or returns an error and leaves that to fail.
@@ -37,7 +35,7 @@ type object = map[string]any
 // HTTP returns the handler for /v2 and /v1/detect. It sets its own deadlines on bodies, so the server needs only
 // ReadHeaderTimeout and IdleTimeout.
 func (s *Server) HTTP() http.Handler {
-	h := &httpServer{service: s.web, mux: http.NewServeMux(), pool: tensor.NewPool(nil)}
+	h := &httpServer{service: s.web, mux: http.NewServeMux()}
 	byPattern := map[string][]route{"/": nil}
 	for _, route := range routes() {
 		byPattern[route.pattern] = append(byPattern[route.pattern], route)

@@ -16,7 +16,7 @@ import (
 func (h *httpServer) readControl(x *httpExchange, member func(r *jsonReader, name string)) (done func(), err error) {
 	var text []byte
 	done = func() {}
-	if x.body.short() {
+	if x.body.short() && x.r.Header.Get("Content-Encoding") == "" {
 		if text, err = io.ReadAll(&x.body); err != nil {
 			return done, invalid("the body stopped after %d bytes: %s", len(text), whyStopped(err))
 		}
@@ -28,6 +28,9 @@ func (h *httpServer) readControl(x *httpExchange, member func(r *jsonReader, nam
 		done = ticket.release
 		reader := h.newReader(x, ticket)
 		defer reader.release()
+		if err := reader.inflate(x); err != nil {
+			return done, err
+		}
 		buffer, err := reader.rest(0)
 		if err != nil {
 			return done, err

@@ -1,6 +1,8 @@
 package kserve_test
 
 import (
+	"bytes"
+	"compress/gzip"
 	"crypto/rand"
 	"encoding/base64"
 	"fmt"
@@ -51,6 +53,50 @@ func TestHTTPModelControl(t *testing.T) {
 	if got, err := os.ReadFile(filepath.Join(model.Dir(), "model.bin")); string(got) != file {
 		t.Errorf("the uploaded file has %d bytes, want %d: %v", len(got), len(file), err)
 	}
+}
+
+func TestCase26NotReadyDuringAFirstLoad(t *testing.T) {
+	loading, proceed, loaded := make(chan struct{}), make(chan struct{}), make(chan error)
+	backend := testexecutor.Backend(func(spec infer.Spec) (infer.Executor, error) {
+		loading <- struct{}{}
+		<-proceed
+		return echoing(nil)["test"].Load(t.Context(), spec)
+	})
+	dir := testexecutor.WriteTree(t, map[string]string{"list/1/": "", "list/config.pbtxt": `backend: "test"`})
+	repo := openWith(t, repository.Options{Dirs: []string{dir}, Backends: map[string]infer.Backend{"test": backend}, Control: repository.Explicit})
+	strict, _ := serveHTTP(t, repo, kserve.Options{})
+	lax, _ := serveHTTP(t, repo, kserve.Options{LaxReadiness: true})
+	go func() { loaded <- repo.Load(t.Context(), "list", repository.Override{}) }()
+	<-loading
+	strict.get("/v2/health/ready").expect(400, "'list' is loading")
+	strict.get("/v2/health/live").expect(200, "true")
+	lax.get("/v2/health/ready").expect(200, "true")
+	close(proceed)
+	if err := <-loaded; err != nil {
+		t.Fatal(err)
+	}
+	strict.get("/v2/health/ready").expect(200, "true")
+}
+
+func TestHTTPControlBodyMayBeCompressed(t *testing.T) {
+	s, _ := serveHTTP(t, openEchoes(t, repository.Options{Control: repository.Explicit, Load: []string{"word"}}, nil), kserve.Options{})
+	var body bytes.Buffer
+	w := gzip.NewWriter(&body)
+	fmt.Fprint(w, `{"ready":true}`)
+	if err := w.Close(); err != nil {
+		t.Fatal(err)
+	}
+	s.postTo("/v2/repository/index", body.String(), "Content-Encoding", "gzip").expect(200, `[{"name":"word","state":"READY","version":"1"}]`)
+}
+
+func TestATextSequenceIDMayHave1024Bytes(t *testing.T) {
+	s := serve(t, kserve.Options{})
+	request := func(length int) string {
+		return with(oneInput("INT32", "[1]", "[0]"),
+			fmt.Sprintf(`"parameters":{"sequence_id":%q,"sequence_start":true,"sequence_end":true}`, strings.Repeat("a", length)))
+	}
+	s.post("series", request(1024)).expect(200, `"data":[0]`)
+	s.post("series", request(1025)).expect(400, "may have 1024")
 }
 
 func TestHTTPSharedMemory(t *testing.T) {

@@ -12,7 +12,9 @@ func RouteAPIs() map[string]string {
 }
 
 // HeldBuffers counts the pooled buffers that the handler's requests still have.
-func HeldBuffers(handler http.Handler) int { return handler.(*httpServer).pool.Outstanding() }
+func HeldBuffers(handler http.Handler) int {
+	return handler.(*httpServer).memory.pool.Load().Outstanding()
+}
 
 // CheckJSON is the verdict of the requests' reader on any JSON text.
 func CheckJSON(text []byte) error {

@@ -21,7 +21,7 @@ type bodyReader struct {
 }
 
 func (h *httpServer) newReader(x *httpExchange, t *ticket) bodyReader {
-	return bodyReader{source: &x.body, pool: h.pool, ticket: t, name: "the body", length: x.body.length}
+	return bodyReader{source: &x.body, pool: h.memory.pool.Load(), ticket: t, name: "the body", length: x.body.length}
 }
 
 func (b *bodyReader) release() {

@@ -51,6 +51,7 @@ type Server struct {
 	log      *slog.Logger
 	regions  *shm.Registry
 	turns    *turns
+	memory   *memory
 	web, rpc *service
 
 	drained context.Context // ends at Drain
@@ -69,11 +70,11 @@ type service struct {
 func New(repo *repository.Repository, options Options) *Server {
 	s := &Server{
 		repo: repo, options: options, log: cmp.Or(options.Log, slog.Default()),
-		regions: shm.NewRegistry(shm.Dir), turns: newTurns(options.BesideCameras),
+		regions: shm.NewRegistry(shm.Dir), turns: newTurns(options.BesideCameras), memory: newMemory(),
 	}
 	s.drained, s.drain = context.WithCancel(context.Background())
-	s.web = &service{s, newLimiter(options, "http"), options.HTTPRestricted, options.HTTPForward}
-	s.rpc = &service{s, newLimiter(options, "grpc"), withGRPCPrefix(options.GRPCRestricted), options.GRPCForward}
+	s.web = &service{s, newLimiter(options, "http", s.memory), options.HTTPRestricted, options.HTTPForward}
+	s.rpc = &service{s, newLimiter(options, "grpc", s.memory), withGRPCPrefix(options.GRPCRestricted), options.GRPCForward}
 	return s
 }
 
@@ -85,6 +86,7 @@ func (s *Server) Drain() { s.drain() }
 func (s *Server) Close() {
 	s.Drain()
 	s.regions.Unregister("")
+	s.memory.close()
 }
 
 func (s *Server) draining() bool { return s.drained.Err() != nil }

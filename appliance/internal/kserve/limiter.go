@@ -27,14 +27,16 @@ type limiter struct {
 	maxRequestBytes, maxTotalBytes int64
 	maxRequests                    int
 	refused                        prometheus.Counter
+	memory                         *memory
 
 	mu       sync.Mutex
 	requests int
 	bytes    int64
 }
 
-func newLimiter(options Options, protocol string) *limiter {
+func newLimiter(options Options, protocol string, memory *memory) *limiter {
 	l := &limiter{
+		memory:          memory,
 		maxRequestBytes: cmp.Or(options.MaxRequestBytes, defaultMaxRequestBytes),
 		maxTotalBytes:   cmp.Or(options.MaxTotalBytes, max(defaultMaxTotalBytes(), 2*options.MaxRequestBytes)),
 		maxRequests:     cmp.Or(options.MaxRequests, defaultMaxRequests),
@@ -116,6 +118,9 @@ func (t *ticket) reserveResponse(size int64) error {
 func (t *ticket) release() {
 	t.limiter.mu.Lock()
 	defer t.limiter.mu.Unlock()
+	if t.limiter.bytes >= burstBytes {
+		t.limiter.memory.noteBurst()
+	}
 	t.limiter.requests--
 	t.limiter.bytes -= t.bytes
 }

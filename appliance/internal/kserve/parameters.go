@@ -9,11 +9,7 @@ import (
 	"gantry/pipeline/infer"
 )
 
-const (
-	reservedPrefix = "triton_"
-	// maxSequenceText bounds what an open sequence keeps after its requests have ended.
-	maxSequenceText = 128
-)
+const reservedPrefix = "triton_"
 
 // parameters hold a string, bool, int64, uint64 or float64 each.
 type parameters = map[string]any
@@ -53,9 +49,6 @@ func (c *call) setParameters(values parameters) error {
 
 func setSequenceID(sequence *infer.Sequence, values parameters) (err error) {
 	text, isText := values["sequence_id"].(string)
-	if len(text) > maxSequenceText {
-		return invalid("parameter 'sequence_id' has %d bytes, and the limit is %d", len(text), maxSequenceText)
-	}
 	if sequence.Text = text; !isText {
 		sequence.Number, err = unsignedParameter(values, "sequence_id")
 	}

@@ -1,0 +1,5 @@
+//go:build !race
+
+package quicksocket
+
+const raceDetector = false
