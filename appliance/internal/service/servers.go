@@ -27,7 +27,18 @@ func (s *service) serveModels() {
 			options.DefaultModel = cmp.Or(options.DefaultModel, camera.Models[0])
 		}
 	}
-	api := kserve.New(s.repository, options)
+	s.api = kserve.New(s.repository, options)
 	s.servers.Metrics.MustRegister(servermetrics.New(s.repository, servermetrics.Options{}))
-	s.servers.ServeModels(api.HTTP(), api.GRPC())
+	s.servers.ServeModels(s.api.HTTP(), s.api.GRPC())
+}
+
+// stopServers drains first, or a client's idle stream would hold the stop for all of drainTimeout.
+func (s *service) stopServers() {
+	if s.api != nil {
+		s.api.Drain()
+		defer s.api.Close()
+	}
+	if s.servers != nil {
+		s.servers.Stop(drainTimeout)
+	}
 }

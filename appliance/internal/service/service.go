@@ -16,6 +16,7 @@ import (
 	"gantry/appliance/internal/daemon"
 	"gantry/appliance/internal/engines"
 	"gantry/appliance/internal/evidence"
+	"gantry/appliance/internal/kserve"
 	"gantry/appliance/internal/version"
 	"gantry/pipeline/decode"
 	"gantry/pipeline/infer"
@@ -45,6 +46,7 @@ type service struct {
 	repository *repository.Repository
 	models     cameramodels.Set
 	cameras    []camera
+	api        *kserve.Server
 
 	detectorFailed atomic.Bool
 }
@@ -76,9 +78,7 @@ func (s *service) run(ctx context.Context) error {
 	if s.plant != nil {
 		s.plant.close()
 	}
-	if s.servers != nil {
-		s.servers.Stop(drainTimeout)
-	}
+	s.stopServers()
 	if err != nil {
 		return err
 	}
