@@ -60,6 +60,8 @@ type Description struct {
 	Placed bool
 	// UsefulBatchSize is the size past which joining requests only adds latency. 0 means no such limit.
 	UsefulBatchSize int
+	// Cores, unless nil, is the same for all the models that compete for them.
+	Cores *Cores
 	// Engine and Precision are for display, such as "cuda" and "fp16". Steps that are no network leave them empty.
 	Engine, Precision string
 }

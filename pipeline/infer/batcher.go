@@ -60,7 +60,7 @@ func NewBatcher(executor Executor, config BatcherConfig) (*Batcher, error) {
 		executor:    executor,
 		policy:      newPolicy(config, description),
 		queue:       newQueue(config),
-		share:       liveShare{instances: description.Instances},
+		share:       liveShare{instances: description.Instances, cores: description.Cores},
 		closing:     make(chan struct{}),
 		log:         cmp.Or(config.Log, slog.Default()),
 		jobs:        sync.Pool{New: func() any { return newJob() }},

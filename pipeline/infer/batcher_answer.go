@@ -57,7 +57,7 @@ func (b *Batcher) endRun(w *worker, now time.Time) time.Duration {
 	if w.live {
 		b.share.endLive(now, took, now.Sub(w.batch[0].arrived), w.items >= b.policy.limit, b.queue.hasAPI())
 	} else {
-		b.share.endAPI(took, w.batch[0].fused(), w.workload)
+		b.share.endAPI(now, took, w.batch[0].fused(), w.workload)
 	}
 	return took
 }

@@ -23,12 +23,15 @@ const (
 // queue has none at the very moment when an instance falls free, and the API would get every other turn.
 type liveShare struct {
 	instances               int
+	cores                   *Cores // nil unless the model shares them with others
 	liveRunning, apiRunning int
 	activeUntil             time.Time
 	// credit is the time that the API is owed, or below 0 what it has had in advance.
 	credit time.Duration
 	// Until pressedUntil the cameras need the model's full speed. They may send again until graceUntil.
 	pressedUntil, graceUntil time.Time
+	// Until restUntil the API has had its share of the cores, should another model's cameras want them.
+	restUntil time.Time
 	// The nanoseconds that a unit of the API's workload took in its last batch of each kind, or 0 before the first.
 	fusedCost, plainCost float64
 }
@@ -46,6 +49,11 @@ func (s *liveShare) admitsAPI(cameraWaits bool, now time.Time) (bool, time.Durat
 		return false, 0 // instances share the cores or the card, so even a free one would slow the cameras
 	case now.Before(s.graceUntil):
 		return false, s.graceUntil.Sub(now)
+	case (s.apiRunning > 0 || now.Before(s.restUntil)) && s.cores.wanted(s.liveRunning, now):
+		if s.apiRunning > 0 {
+			return false, recheckCores
+		}
+		return false, min(s.restUntil.Sub(now), recheckCores)
 	}
 	return true, 0
 }
@@ -84,6 +92,7 @@ func (j *job) itemWorkload() float64 {
 func (s *liveShare) begin(live bool, now time.Time) {
 	if live {
 		s.liveRunning++
+		s.cores.beginLive()
 		s.activeUntil = now.Add(liveMemory)
 	} else {
 		s.apiRunning++
@@ -109,11 +118,13 @@ func (s *liveShare) endLive(now time.Time, took, latency time.Duration, full, ap
 	if now.Before(s.pressedUntil) {
 		s.graceUntil = now.Add(min(took/4, maxGrace))
 	}
+	s.cores.endLive(now, s.graceUntil)
 }
 
 // endAPI notes an API batch. Time that the cameras did not want leaves a debt of one round of batches at most.
-func (s *liveShare) endAPI(took time.Duration, fused bool, workload float64) {
+func (s *liveShare) endAPI(now time.Time, took time.Duration, fused bool, workload float64) {
 	s.apiRunning--
+	s.restUntil = now.Add(liveParts * took)
 	s.credit = max(s.credit-took, -took*time.Duration(s.instances))
 	if workload > 0 {
 		*s.cost(fused) = float64(max(took, 1)) / workload

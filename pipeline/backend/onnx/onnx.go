@@ -27,9 +27,10 @@ const (
 )
 
 type backend struct {
-	pool  *tensor.Pool
-	log   *slog.Logger
-	cores int
+	pool   *tensor.Pool
+	log    *slog.Logger
+	cores  int
+	shared infer.Cores
 }
 
 // New opens the ONNX Runtime library, which then stays loaded, and returns the backend. Batches are joined in the pool.
@@ -65,7 +66,7 @@ func (b *backend) Load(ctx context.Context, spec infer.Spec) (infer.Executor, er
 		return nil, err
 	}
 	settings.warnOfUnused("cpu")
-	description := infer.Description{Instances: usualInstances, Engine: "cpu", Precision: "fp32"}
+	description := infer.Description{Instances: usualInstances, Cores: &b.shared, Engine: "cpu", Precision: "fp32"}
 	if own || isDetector(session) {
 		description.Instances = 1 + options.Threads/threadsPerInstance
 	}
