@@ -80,7 +80,8 @@ func (c *change) loadByRequest(name string, config *config, files *upload) error
 	if err := c.refresh(c.ctx); err != nil {
 		return errors.Join(errRefresh, err)
 	}
-	found := c.scanWithMembers(c.ctx, name, config)
+	families := c.next.families(name)
+	found := c.scanWithMembers(c.ctx, slices.Concat([]string{name}, families, (&folder{config: config}).members()))
 	f := c.keepOverride(found.get(name))
 	switch {
 	case files != nil:
@@ -91,6 +92,11 @@ func (c *change) loadByRequest(name string, config *config, files *upload) error
 		f.read("", config, unfinishedAdd(f.root))
 	}
 	c.offerWithMembers(f, found)
+	for _, ensemble := range families {
+		if f.err == nil && found[ensemble] != nil && c.offered[ensemble] == nil {
+			c.offerWithMembers(c.keepOverride(found[ensemble]), found)
+		}
+	}
 	c.visitAll()
 	if e := c.next[name]; e != nil && e.wanted != nil {
 		c.edit(name).asked = true

@@ -39,7 +39,7 @@ func newSite(t testing.TB, options repository.Options, trees ...files) *site {
 	}
 	s := &site{t: t, dir: testexecutor.WriteTree(t, all)}
 	options.Dirs, options.Log = append(options.Dirs, s.dir), slog.New(slog.DiscardHandler)
-	options.Backends = map[string]infer.Backend{"test": testexecutor.Backend(s.load)}
+	options.Backends = map[string]infer.Backend{"test": testexecutor.Backend(s.load), "gantry": testexecutor.Backend(s.load)}
 	if options.PollInterval == 0 {
 		options.PollInterval = tick
 	}

@@ -49,6 +49,7 @@ func (f *folder) read(configName string, override *config, hidden map[string]boo
 		modelLike = modelLike || path == configFile || strings.HasPrefix(filepath.Base(path), "model.")
 	}
 	slices.Sort(f.versions)
+	f.stampBorrowedLabels()
 	if len(f.versions) == 0 {
 		f.stray = !modelLike
 		f.err = fmt.Errorf("%s has no version folder, and at least one version must be available under the version policy; "+

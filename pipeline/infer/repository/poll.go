@@ -11,21 +11,14 @@ import (
 // settleTime is how long a folder must stay the same to count as copied.
 const settleTime = time.Second
 
-// poller follows the folders.
-type poller struct {
-	*Repository
-	missing map[string]bool // the models that the poll before did not find
-	trouble string          // what was last logged
-}
-
 func (r *Repository) keepPolling() {
-	p := poller{Repository: r}
+	var trouble string // what was last logged
 	for pause(r.life, r.options.PollInterval) {
-		err := p.poll(r.life)
+		err := r.poll(r.life)
 		if err == nil {
-			p.trouble = ""
-		} else if err.Error() != p.trouble && r.life.Err() == nil {
-			p.trouble = err.Error()
+			trouble = ""
+		} else if err.Error() != trouble && r.life.Err() == nil {
+			trouble = err.Error()
 			r.options.Log.Error("model repository not read; its models keep serving", "err", err)
 		}
 	}
@@ -44,19 +37,17 @@ func pause(ctx context.Context, length time.Duration) bool {
 }
 
 // poll reads the folders, and if they have changed reads them again a moment later, to act on those that are at rest.
-func (p *poller) poll(ctx context.Context) error {
-	if err := p.refresh(ctx); err != nil {
+func (r *Repository) poll(ctx context.Context) error {
+	if err := r.refresh(ctx); err != nil {
 		return err
 	}
-	first, blind := p.scan(ctx, nil)
-	missingBefore := p.missing
-	p.missing = map[string]bool{}
-	if p.hasNews(first, blind) && pause(ctx, min(settleTime, p.options.PollInterval)) {
-		second, blindNow := p.scan(ctx, nil)
+	first, blind := r.scan(ctx, nil)
+	if r.hasNews(first, blind) && pause(ctx, min(settleTime, r.options.PollInterval)) {
+		second, blindNow := r.scan(ctx, nil)
 		maps.Copy(blind, blindNow)
-		if err := p.apply(ctx, func(c *change) error {
+		if err := r.apply(ctx, func(c *change) error {
 			c.polling = true
-			p.removeMissing(c, first, second, blind, missingBefore)
+			c.removeMissing(first, second, blind)
 			c.offerSettled(first, second)
 			c.visitAll()
 			return nil
@@ -71,8 +62,8 @@ func (p *poller) poll(ctx context.Context) error {
 	return errors.Join(failures...)
 }
 
-func (p *poller) hasNews(found folders, blind map[string]error) bool {
-	c := *p.catalogue.Load()
+func (r *Repository) hasNews(found folders, blind map[string]error) bool {
+	c := *r.catalogue.Load()
 	for name, e := range c {
 		if e.waiting || e.wanted != nil && found[name] == nil && blind[e.wanted.root] == nil {
 			return true
@@ -89,18 +80,15 @@ func (c catalogue) isNews(f *folder) bool {
 	return !f.stray
 }
 
-// removeMissing unloads a model only at the second poll that misses it, as it may be removed just to be copied anew.
-func (p *poller) removeMissing(c *change, first, second folders, blind map[string]error, missingBefore map[string]bool) {
+// removeMissing unloads a model only if both scans miss it, as it may be removed just to be copied anew.
+func (c *change) removeMissing(first, second folders, blind map[string]error) {
 	for _, name := range sortedKeys(c.next) {
-		e := c.next[name]
-		if e.wanted == nil || second[name] != nil {
-			continue
-		}
-		p.missing[name] = first[name] == nil && blind[e.wanted.root] == nil
-		if p.missing[name] && missingBefore[name] {
+		switch e := c.next[name]; {
+		case e.wanted == nil || second[name] != nil:
+		case first[name] == nil && blind[e.wanted.root] == nil:
 			c.drop(name)
 			delete(c.next, name)
-		} else {
+		default:
 			c.results[name] = errUnsettled
 		}
 	}

@@ -65,9 +65,8 @@ func (r *Repository) scanOne(root string, only []string, found folders) error {
 	return err
 }
 
-// scanWithMembers reads a model and the members under it, all in one scan. The config, unless nil, is the model's.
-func (r *Repository) scanWithMembers(ctx context.Context, name string, config *config) folders {
-	names := append((&folder{config: config}).members(), name)
+// scanWithMembers reads models and the members under them, all in one scan.
+func (r *Repository) scanWithMembers(ctx context.Context, names []string) folders {
 	for {
 		found, _ := r.scan(ctx, names)
 		known := len(names)
