@@ -37,7 +37,7 @@ func (b *Buffer) Release() {
 		panic("tensor: buffer released twice")
 	case refs == 0 && b.free != nil:
 		b.free()
-		b.pool.count(-1)
+		b.pool.count(-1, 0)
 	case refs == 0 && b.pool != nil:
 		b.pool.put(b.block)
 	case refs == 0 && b.device != nil:

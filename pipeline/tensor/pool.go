@@ -29,16 +29,19 @@ type Pool struct {
 	mu          sync.Mutex
 	idle        map[int][][]byte // by block size
 	idleBytes   int
+	usedBytes   int // of the blocks handed out
 	outstanding int
 	closed      bool
 }
 
 // NewPool returns a pool over the allocator, or over the Go heap if that is nil.
 func NewPool(allocator Allocator) *Pool {
-	if allocator == nil {
-		allocator = goHeap{}
+	p := &Pool{allocator: goHeap{}, idle: map[int][][]byte{}}
+	if allocator != nil {
+		p.allocator = allocator
+		pinnedPools.Store(p, nil)
 	}
-	return &Pool{allocator: allocator, idle: map[int][][]byte{}}
+	return p
 }
 
 // Get returns a buffer of size bytes, which still holds whatever its last user wrote.
@@ -50,7 +53,7 @@ func (p *Pool) Get(size int) (*Buffer, error) {
 	if block == nil {
 		var err error
 		if block, err = p.allocator.Allocate(blockSize(size)); err != nil {
-			p.count(-1)
+			p.count(-1, -blockSize(size))
 			return nil, fmt.Errorf("allocate %d bytes: %w", size, err)
 		}
 	}
@@ -61,16 +64,17 @@ func (p *Pool) Get(size int) (*Buffer, error) {
 
 // Adopt makes a buffer of a library's own memory, without copying it. The last Release calls free.
 func (p *Pool) Adopt(data []byte, free func()) *Buffer {
-	p.count(1)
+	p.count(1, 0)
 	b := Wrap(data)
 	b.pool, b.free = p, free
 	return b
 }
 
-func (p *Pool) count(buffers int) {
+func (p *Pool) count(buffers, bytes int) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.outstanding += buffers
+	p.usedBytes += bytes
 }
 
 // Outstanding counts the buffers that have been handed out and not released.
@@ -82,6 +86,7 @@ func (p *Pool) Outstanding() int {
 
 // Close frees the idle memory. Outstanding buffers stay valid, and are freed as they are released.
 func (p *Pool) Close() {
+	pinnedPools.Delete(p)
 	p.mu.Lock()
 	idle := p.idle
 	p.idle, p.idleBytes, p.closed = nil, 0, true
@@ -98,6 +103,7 @@ func (p *Pool) take(size int) []byte {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.outstanding++
+	p.usedBytes += size
 	blocks := p.idle[size]
 	if len(blocks) == 0 {
 		return nil
@@ -122,6 +128,7 @@ func (p *Pool) keep(block []byte) (surplus [][]byte) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.outstanding--
+	p.usedBytes -= len(block)
 	if p.closed || len(block) > maxIdleBytes {
 		return [][]byte{block}
 	}

@@ -46,8 +46,8 @@ func (m *Mirror) fetchAll(ctx context.Context, wanted listing) error {
 		}
 	}
 	var disk unix.Statfs_t
-	if unix.Statfs(m.root, &disk) == nil && size > 0 && uint64(size)+spareDiskBytes > disk.Bavail*uint64(disk.Bsize) {
-		return fmt.Errorf("%s has no room for %d more bytes; free some, or set TRITON_AWS_MOUNT_DIRECTORY to a larger disk", m.root, size)
+	if unix.Statfs(m.root.Path, &disk) == nil && size > 0 && uint64(size)+spareDiskBytes > disk.Bavail*uint64(disk.Bsize) {
+		return fmt.Errorf("%s has no room for %d more bytes; free some, or set TRITON_AWS_MOUNT_DIRECTORY to a larger disk", m.root.Path, size)
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(parallelFetches)

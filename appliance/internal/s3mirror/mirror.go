@@ -19,6 +19,8 @@ import (
 	"time"
 
 	"github.com/minio/minio-go/v7"
+
+	"gantry/appliance/internal/scratch"
 )
 
 const (
@@ -45,7 +47,7 @@ type Mirror struct {
 	maxBytes       int64
 	// patience is how long the server may stay silent.
 	patience time.Duration
-	root     string
+	root     *scratch.Folder
 	log      *slog.Logger
 
 	mu      sync.Mutex
@@ -59,13 +61,14 @@ func New(url string, options Options, log *slog.Logger) (*Mirror, error) {
 	if err := m.connect(options); err != nil {
 		return nil, err
 	}
-	root, err := os.MkdirTemp(os.Getenv("TRITON_AWS_MOUNT_DIRECTORY"), "gantry-s3-")
+	root, err := scratch.New(os.Getenv("TRITON_AWS_MOUNT_DIRECTORY"), "gantry-s3-")
 	if err == nil {
 		m.root = root
-		err = errors.Join(os.Mkdir(m.Dir(), 0o700), os.Mkdir(m.store(), 0o700))
+		if err = errors.Join(os.Mkdir(m.Dir(), 0o700), os.Mkdir(m.store(), 0o700)); err != nil {
+			m.Close()
+		}
 	}
 	if err != nil {
-		m.Close()
 		return nil, fmt.Errorf("%w; set TRITON_AWS_MOUNT_DIRECTORY to a folder that can hold the copy", err)
 	}
 	if os.Getenv("TRITON_CLOUD_CREDENTIAL_PATH") != "" {
@@ -98,9 +101,9 @@ func (m *Mirror) connect(options Options) (err error) {
 }
 
 // Dir is the local repository.
-func (m *Mirror) Dir() string { return filepath.Join(m.root, "models") }
+func (m *Mirror) Dir() string { return filepath.Join(m.root.Path, "models") }
 
-func (m *Mirror) store() string { return filepath.Join(m.root, "objects") }
+func (m *Mirror) store() string { return filepath.Join(m.root.Path, "objects") }
 
 // Refresh brings Dir up to date. If the server fails, Dir stays as it was, and what did arrive is not fetched again.
 func (m *Mirror) Refresh(ctx context.Context) error {
@@ -153,7 +156,7 @@ func (m *Mirror) explain(err error) error {
 // Close deletes the copy.
 func (m *Mirror) Close() {
 	m.transport.CloseIdleConnections()
-	if err := os.RemoveAll(m.root); err != nil {
+	if err := m.root.Remove(); err != nil {
 		m.log.Warn("cannot delete the copy of a repository", "err", err)
 	}
 }

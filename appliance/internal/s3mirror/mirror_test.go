@@ -138,7 +138,7 @@ func TestOnlyChangesAreFetched(t *testing.T) {
 		t.Errorf("the store keeps %d objects for 3 files", len(kept))
 	}
 	r.Close()
-	if _, err := os.Stat(r.root); !errors.Is(err, fs.ErrNotExist) {
+	if _, err := os.Stat(r.root.Path); !errors.Is(err, fs.ErrNotExist) {
 		t.Errorf("the copy outlives Close: %v", err)
 	}
 }

@@ -21,7 +21,7 @@ const maxConfigBytes = 1 << 20
 // show puts in Dir every change on which the two listings agree. It builds all the folders before it moves any,
 // so that an ensemble and its members change together.
 func (m *Mirror) show(fetched, latest listing) error {
-	stage, err := os.MkdirTemp(m.root, "stage-")
+	stage, err := os.MkdirTemp(m.root.Path, "stage-")
 	if err != nil {
 		return err
 	}

@@ -17,6 +17,7 @@ import (
 	"gantry/appliance/internal/daemon"
 	"gantry/appliance/internal/engines"
 	"gantry/appliance/internal/kserve"
+	"gantry/appliance/internal/scratch"
 	"gantry/appliance/internal/servermetrics"
 	"gantry/appliance/internal/version"
 	"gantry/pipeline/infer"
@@ -143,6 +144,12 @@ func (s *server) load(ctx context.Context) (err error) {
 	options.Dirs, options.Backends, options.Log = s.sources.dirs, set.Backends(), s.log
 	if len(s.sources.mirrors) > 0 {
 		options.Refresh = s.sources.refresh
+	}
+	if options.AllowUpload && options.Control == repository.Explicit {
+		if s.sources.uploads, err = scratch.New("", "gantry-uploads-"); err != nil {
+			return fmt.Errorf("--allow-model-upload: %w; set TMPDIR to a folder that can hold the uploads", err)
+		}
+		options.UploadDir = s.sources.uploads.Path
 	}
 	if s.rateLimit {
 		options.RateLimiter = infer.NewRateLimiter(s.resources)

@@ -211,6 +211,7 @@ func TestMetricsHaveTritonsNames(t *testing.T) {
 	const add = `{_line_no="7",model="add",version="1"} `
 	r.expect(text, "nv_inference_request_success"+add+"2\n", "nv_inference_exec_count"+add+"1\n", "nv_cache_num_hits_per_model"+add+"1\n",
 		"nv_model_load_duration_secs"+add, "# TYPE nv_inference_compute_input_duration_us counter", "\nnv_cpu_utilization ", "\nnv_cpu_memory_total_bytes ",
+		"\nnv_pinned_memory_pool_total_bytes 0\n", "\nnv_pinned_memory_pool_used_bytes 0\n",
 		`nv_inference_request_failure{model="plain",reason="REJECTED",version="1"} 0`)
 	if exponent := regexp.MustCompile(`(?m)^[^#].* [\d.]+e[-+]\d+$`).FindString(text); exponent != "" {
 		t.Errorf("perf_analyzer would misread %s", exponent)

@@ -8,12 +8,14 @@ import (
 	"os"
 
 	"gantry/appliance/internal/s3mirror"
+	"gantry/appliance/internal/scratch"
 )
 
 // sources are the repositories as local folders.
 type sources struct {
 	dirs    []string
 	mirrors []*s3mirror.Mirror
+	uploads *scratch.Folder // nil unless they are allowed
 }
 
 // open fails if a repository cannot be read: an empty server would report itself ready.
@@ -45,5 +47,8 @@ func (s *sources) refresh(ctx context.Context) (err error) {
 func (s *sources) close() {
 	for _, mirror := range s.mirrors {
 		mirror.Close()
+	}
+	if s.uploads != nil {
+		_ = s.uploads.Remove() // the next start tries again
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/prometheus/procfs"
 
 	"gantry/appliance/internal/box"
+	"gantry/pipeline/tensor"
 )
 
 // machine reads the cards and the host when a scrape asks, at most once in an interval.
@@ -40,6 +41,9 @@ func (m *machine) write(to chan<- prometheus.Metric) {
 	host.known(gauge, "nv_cpu_utilization", "The host's busy CPU time since the last reading, from 0 to 1.", m.cpuLoad)
 	host.known(gauge, "nv_cpu_memory_total_bytes", "The host's memory.", m.memoryTotal)
 	host.known(gauge, "nv_cpu_memory_used_bytes", "The host's memory that is not available.", m.memoryUsed)
+	pinned, used := tensor.PinnedBytes()
+	host.gauge("nv_pinned_memory_pool_total_bytes", "The pinned memory in the pools, which grow as needed.", float64(pinned))
+	host.gauge("nv_pinned_memory_pool_used_bytes", "The pinned memory that tensors hold.", float64(used))
 	for _, card := range m.cards {
 		s := series{to, prometheus.Labels{"gpu_uuid": card.UUID}} // perf_analyzer allows no other label
 		s.known(gauge, "nv_gpu_utilization", "The share of time in which the card ran a kernel, from 0 to 1.", card.Utilisation)
