@@ -17,6 +17,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"google.golang.org/grpc"
 
+	"gantry/appliance/internal/quicksocket"
 	"gantry/appliance/internal/servermetrics"
 )
 
@@ -97,7 +98,7 @@ func (s *Servers) serveHTTP(key string, handler http.Handler) {
 		IdleTimeout: idleTimeout, MaxHeaderBytes: maxHeaderBytes, ErrorLog: slog.NewLogLogger(s.log.Handler(), slog.LevelWarn),
 	}
 	s.http = append(s.http, server)
-	s.serve(key, server.Serve)
+	s.serve(key, func(listener net.Listener) error { return server.Serve(quicksocket.Listener(listener)) })
 }
 
 func (s *Servers) serve(key string, serve func(net.Listener) error) {
