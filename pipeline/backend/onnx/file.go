@@ -27,6 +27,8 @@ var errMalformed = errors.New("not an ONNX model, or one that is cut off or dama
 // modelFile is an ONNX file that names no file outside its version's folder.
 type modelFile struct {
 	path string
+	// external is the files that hold its weights, relative to its own folder.
+	external []string
 	// listed is the outputs that the config names.
 	listed []infer.TensorInfo
 	// What its operators do: convolve, give as many rows as the data decides, or hold an engine that was built elsewhere.
@@ -158,7 +160,7 @@ func (s *scanner) scan(message part, end int64, depth int) error {
 	if s.key, s.value = "", ""; key != "location" || s.checked[value] {
 		return nil
 	}
-	s.checked[value] = true
+	s.checked[value], s.external = true, append(s.external, value)
 	return s.checkLocation(value)
 }
 

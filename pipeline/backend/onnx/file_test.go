@@ -62,3 +62,18 @@ func TestExternalDataStaysInTheVersionsFolder(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestExternalDataMayBeOverwrittenWhileItIsServed(t *testing.T) {
+	const count = 1 << 14
+	weight := tm.Message{}.With(1, count).With(2, 1).With(8, "w").With(13, tm.Message{}.With(1, "location").With(2, "weights")).With(14, 1)
+	file := tm.ONNX(tm.Input("x", tensor.FP32, 1, 1), tm.Output("y", tensor.FP32, 1, count), tm.Message{}.With(5, weight), tm.Node("Add", []string{"x", "w"}, "y"))
+	dir := t.TempDir()
+	if err := errors.Join(os.WriteFile(dir+"/model.onnx", file, 0o644), os.WriteFile(dir+"/weights", slices.Repeat([]byte{0, 0, 0xa0, 0x40}, count), 0o644)); err != nil {
+		t.Fatal(err)
+	}
+	model, err := tryLoad(t, infer.Spec{Dir: dir}, nil)
+	if err = errors.Join(err, os.Truncate(dir+"/weights", 0)); err != nil {
+		t.Fatal(err)
+	}
+	expectFloats(t, execute(t, model, infer.Tensors{"x": row(t, 1)})[0], "y", slices.Repeat([]float32{6}, count)...)
+}

@@ -89,7 +89,9 @@ func isDetector(s *ort.Session) bool {
 
 // open leaves out the outputs, and the inputs with a default, that no request could carry.
 func (f *modelFile) open(options ort.Options, pool *tensor.Pool) (*ort.Session, error) {
-	session, err := ort.NewSession(f.path, options)
+	path, remove := f.privateCopy()
+	defer remove()
+	session, err := ort.NewSession(path, options)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", f.path, err)
 	}
