@@ -32,7 +32,7 @@ var differences = []difference{
 			strings.HasSuffix(path, ".reason") && triton[path] == `"unloaded"` && strings.Contains(gantry[path], "unloaded") ||
 			path == ".type" && triton[".status"] != "200" && gantry[path] == `"application/json"`
 	}},
-	{"Health", true, func(r request, path string, gantry, triton leaves) bool {
+	{"Health", true, func(r request, path string, _, triton leaves) bool {
 		isHealth := r.method == "GET" && (strings.HasSuffix(r.target, "/ready") || strings.HasSuffix(r.target, "/live"))
 		return isHealth && triton[path] == ""
 	}},

@@ -56,8 +56,8 @@ func sharedMemory(t *testing.T) []request {
 		t.Cleanup(func() { check(t, os.Remove(file)) })
 	}
 	const system = "/v2/systemsharedmemory"
-	region := func(key string, offset, size int) string {
-		return fmt.Sprintf(`{"key":%q,"offset":%d,"byte_size":%d}`, key, offset, size)
+	region := func(key string, size int) string {
+		return fmt.Sprintf(`{"key":%q,"offset":0,"byte_size":%d}`, key, size)
 	}
 	place := func(name string, offset, size int) string {
 		return fmt.Sprintf(`"parameters":{"shared_memory_region":%q,"shared_memory_offset":%d,"shared_memory_byte_size":%d}`, name, offset, size)
@@ -65,12 +65,12 @@ func sharedMemory(t *testing.T) []request {
 	from := func(place string) string { return input("INPUT0", "FP32", "4", ","+place) }
 	into := func(place string) string { return `"outputs":[{"name":"OUTPUT0",` + place + `}]` }
 	const grpcPlace = `"parameters":{"shared_memory_region":{"string_param":"b"},"shared_memory_byte_size":{"int64_param":16}}`
-	registerB := rpc("SystemSharedMemoryRegister", `{"name":"b",`+region(key+"-b", 0, 16)[1:])
+	registerB := rpc("SystemSharedMemoryRegister", `{"name":"b",`+region(key+"-b", 16)[1:])
 	return []request{
 		get(system + "/status"),
-		post(system+"/region/a/register", region(key, 0, 32)),
-		post(system+"/region/a/register", region(key, 0, 32)),
-		post(system+"/region/c/register", region(key+"-absent", 0, 32)).differs(mistake),
+		post(system+"/region/a/register", region(key, 32)),
+		post(system+"/region/a/register", region(key, 32)),
+		post(system+"/region/c/register", region(key+"-absent", 32)).differs(mistake),
 		post(system+"/region/c/register", `{"byte_size":32}`),
 		registerB, registerB,
 		get(system + "/status"), get(system + "/region/a/status"), get(system + "/region/c/status"),
@@ -88,7 +88,7 @@ func sharedMemory(t *testing.T) []request {
 		get(system + "/status"),
 		rpc("SystemSharedMemoryUnregister", named("b")), post(system+"/unregister", ""),
 		rpc("SystemSharedMemoryStatus", "{}"),
-		post(system+"/region/c/register", region(key, 0, 33)),
+		post(system+"/region/c/register", region(key, 33)),
 		get("/v2/cudasharedmemory/status"), post("/v2/cudasharedmemory/unregister", ""),
 		rpc("CudaSharedMemoryStatus", "{}"), rpc("CudaSharedMemoryUnregister", "{}"),
 	}
