@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"strings"
 
 	"gantry/pipeline/internal/graph"
 	"gantry/pipeline/internal/yolo"
@@ -16,7 +15,7 @@ func readONNX(options Options) (*network, error) {
 	model, err := graph.Read(options.Source)
 	if err != nil {
 		// ONNX Runtime runs more than the graph package reads, such as maps and local functions.
-		if reason := errors.Unwrap(err); reason != nil && isUnsupported(reason) {
+		if reason := errors.Unwrap(err); errors.Is(reason, errors.ErrUnsupported) {
 			return readPlain(options.Source, reason)
 		}
 		return nil, err
@@ -39,10 +38,6 @@ func readONNX(options Options) (*network, error) {
 		return nil, err
 	}
 	return readPlain(options.Source, err)
-}
-
-func isUnsupported(err error) bool {
-	return strings.Contains(err.Error(), " not supported") || strings.Contains(err.Error(), "only tensors are supported")
 }
 
 // readPlain keeps a model byte for byte, unless it has external data, which goes into the one file.
