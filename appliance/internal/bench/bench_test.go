@@ -163,15 +163,16 @@ func TestOnlyTheWindowCounts(t *testing.T) {
 	}
 }
 
-// On a GPU the fused steps count nothing of their own.
+// On a GPU the fused steps take no time of their own.
 func TestStagesOfAFusedEnsemble(t *testing.T) {
 	const ms = time.Millisecond
 	b, r := newBench(t, 160), &Report{Benchmark: "jpeg", Card: "H100", Latency: Latency{Mean: 10}, MeanBoxes: new(3.0), DeviceBytes: new(5 << 20)}
 	b.addSteps(r, &window{
 		before: counters{models: map[string]infer.Statistics{"net": {Succeeded: 1, Items: 1, Batches: 1, ComputeTime: time.Second}}},
 		after: counters{models: map[string]infer.Statistics{
-			"net_decode": {Succeeded: 64, ComputeTime: 128 * ms},
-			"net":        {Succeeded: 65, Items: 65, Batches: 3, QueueTime: 192 * ms, ComputeTime: time.Second + 256*ms},
+			"net_decode":    {Succeeded: 64, ComputeTime: 128 * ms},
+			"net_letterbox": {Succeeded: 64}, "net_nms": {Succeeded: 64},
+			"net": {Succeeded: 65, Items: 65, Batches: 3, QueueTime: 192 * ms, ComputeTime: time.Second + 256*ms},
 		}},
 	})
 	r.addRest()

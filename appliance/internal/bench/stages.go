@@ -49,7 +49,7 @@ func (b *Bench) addSteps(r *Report, w *window) {
 		used := w.usage(step.Name())
 		name := strings.TrimPrefix(step.Name(), b.Model+"_")
 		switch {
-		case used.requests == 0:
+		case used.requests == 0 || used.queue+used.compute == 0 && step != b.network: // a fused step is counted, with no time
 			continue
 		case step == b.network:
 			r.MeanBatch = used.batch

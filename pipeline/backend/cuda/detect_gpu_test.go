@@ -79,7 +79,7 @@ func TestFusedEnsembleAgreesWithTheCPU(t *testing.T) {
 			t.Errorf("too little to compare: confident boxes by picture are %v", confident)
 		}
 		for _, step := range onGPU.Steps() {
-			if step.Name() == "network_letterbox" && step.Statistics().Batches > 0 {
+			if step.Name() == "network_letterbox" && step.Statistics().ComputeTime > 0 { // a fused step is counted, with no time
 				t.Error("letterbox ran on the CPU")
 			}
 		}
