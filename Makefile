@@ -21,10 +21,16 @@ unexport SOURCE MODEL
 run: build
 	@exec appliance/packaging/demo.sh
 
+# These only compute, and start no goroutine. Watching each of their memory accesses would double the tests' time.
+UNWATCHED := compress/flate image/... golang.org/x/image/... github.com/x448/float16 gantry/internal/testmodel gantry/pipeline/vision \
+	$(addprefix gantry/pipeline/internal/,checkpoint detr graph layers/... view yolo)
+
 # -count=1, because the test cache cannot see the sources of the program that the end-to-end tests build.
+# GOFLAGS reaches that build too. -p 3 fills the time in which tests wait, and `make lint` runs vet.
+test: export GOFLAGS += $(UNWATCHED:%=-gcflags=%=-race=false)
 test:
 	@$(SETUP) compiler onnxruntime nvidia peers python
-	go test -race -count=1 -timeout 15m $(TESTFLAGS) ./...
+	go test -race -vet=off -p 3 -count=1 -timeout 15m $(TESTFLAGS) ./...
 
 lint:
 	@$(SETUP) compiler python linters
