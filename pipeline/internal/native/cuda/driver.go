@@ -48,7 +48,7 @@ type driver struct {
 	memcpyHtoDAsync func(to Address, from unsafe.Pointer, size uint64, stream uintptr) status
 	memcpyDtoHAsync func(to unsafe.Pointer, from Address, size uint64, stream uintptr) status
 	memcpyAsync     func(to, from Address, size uint64, stream uintptr) status
-	memcpy2DAsync   func(copy *copy2D, stream uintptr) status
+	memcpy2DAsync   func(plan *copy2D, stream uintptr) status
 	memsetD16Async  func(to Address, value uint16, count uint64, stream uintptr) status
 
 	streamCreate         func(stream *uintptr, flags uint32, priority int32) status
