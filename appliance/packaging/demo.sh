@@ -100,6 +100,7 @@ start_cameras() {
 }
 
 start_appliance() {
+	rm -rf "$root/.cache/demo/state/views" # another SOURCE is not a moved camera
 	(umask 077 && cat >"$work/gantry.yaml") <<-END
 		node: demo
 		state_dir: $(quoted "$root/.cache/demo/state")
