@@ -36,6 +36,8 @@ type commandLine struct {
 	Doctor   doctorCommand   `cmd:"" help:"Show the card, driver, libraries and decoders, and why each engine can or cannot run."`
 	Runtime  runtimeCommand  `cmd:"" help:"Fetch the libraries that the engines need."`
 
+	Completion completionCommand `cmd:"" help:"Print the completion script for bash, zsh or fish."`
+
 	LogLevel string `enum:"debug,info,warn,error" default:"info" help:"Least severe log level shown: ${enum}."`
 }
 
