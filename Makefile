@@ -46,3 +46,4 @@ clean:
 -include gpu.mk
 -include tensorrt.mk
 -include triton.mk
+-include package.mk

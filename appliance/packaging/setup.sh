@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Installs what is missing, and nothing else.
 # Usage: setup.sh PART...
-# A part is compiler, onnxruntime, nvidia, peers, python, clients, perfanalyzer, triton, linters or footage.
+# A part is compiler, onnxruntime, packaging, sandbox, nvidia, peers, python, clients, perfanalyzer, triton, linters or footage.
 set -euo pipefail
 
 here=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
@@ -70,6 +70,26 @@ setup_onnxruntime() {
 	[[ ! -f $cache/lib/$library ]] || return 0
 	fetch_wheel onnxruntime manylinux_2_28
 	mv "$scratch/onnxruntime/onnxruntime/capi/$library" "$cache/lib/"
+}
+
+# Debian's tools, and the notices that must go with ONNX Runtime's library.
+setup_packaging() {
+	have dpkg-shlibdeps || apt_install dpkg-dev
+	local notices=$cache/onnxruntime-notices requirements=$here/onnxruntime-requirements.txt
+	! cmp -s "$requirements" "$notices/requirements.txt" || return 0
+	[[ -d $scratch/onnxruntime ]] || fetch_wheel onnxruntime manylinux_2_28
+	install -D -m 644 -t "$notices" "$scratch"/onnxruntime/onnxruntime/{LICENSE,ThirdPartyNotices.txt}
+	cp "$requirements" "$notices/requirements.txt"
+}
+
+# What the test of the packages runs in its temporary root.
+setup_sandbox() {
+	local packages=()
+	have systemd-analyze || packages+=(systemd)
+	have ip || packages+=(iproute2)
+	have zsh || packages+=(zsh)
+	have fish || packages+=(fish)
+	[[ ${#packages[@]} -eq 0 ]] || apt_install "${packages[@]}"
 }
 
 # What the tests of the GPU code need on a machine with no GPU: the real compiler, and NVDEC's headers.
@@ -197,7 +217,7 @@ flock 9 # make -j runs several at once
 scratch=$(mktemp -d "$cache/scratch.XXXXXX")
 trap 'rm -rf "$scratch"' EXIT
 
-[[ $# -gt 0 ]] || fail "name a part: compiler, onnxruntime, nvidia, peers, python, clients, perfanalyzer, triton, linters or footage"
+[[ $# -gt 0 ]] || fail "name a part: compiler, onnxruntime, packaging, sandbox, nvidia, peers, python, clients, perfanalyzer, triton, linters or footage"
 for part; do
 	declare -F "setup_$part" >/dev/null || fail "no part called $part"
 	"setup_$part"
