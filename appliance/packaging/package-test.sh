@@ -54,7 +54,13 @@ cp "$here/testdata/systemctl.sh" "$given/bin/systemctl"
 
 # A hub's name needs the network, so the model is added out here.
 tar -xzf "$given/gantry.tar.gz" -C "$work/tarball" --strip-components=1
-"$work/tarball/bin/gantry" model add --repository "$given/models" --name yolov8s -- "${TEST_MODEL:-yolov8s}"
+add_model() { "$work/tarball/bin/gantry" model add --repository "$given/models" --name yolov8s "$@"; }
+if [[ -n ${TEST_MODEL:-} ]]; then
+	add_model -- "$TEST_MODEL"
+elif ! add_model yolov8s; then
+	echo "package-test: the hub did not give us yolov8s, so the test uses detr-resnet-50, as the demo does" >&2
+	add_model --size 480 detr-resnet-50
+fi
 
 as_root=()
 [[ $EUID -eq 0 ]] || as_root=(sudo)
