@@ -67,10 +67,11 @@ camera_defaults:
 
 cameras:
   - name: dock         # its identity in topics
-    url: rtsp://127.0.0.1:8554/cam  # or http:// for MJPEG, or a video file, which plays in a loop
+    url: rtsp://127.0.0.1:8554/cam  # or http:// for MJPEG or a still picture, or a video file, which plays in a loop
     # title: Loading dock 1
     # username: viewer
     # password_file: dock.password
+    # For https:// and rtsps://, one of ca_file, fingerprint and skip_verify says which certificate to trust.
     # classes: [person, truck]  # by default all that the model knows
     # confidence: 0.4           # by default the model's, 0.25; or by label: {person: 0.5, truck: 0.3}
     # iou: 0.5                  # by default the model's, 0.45

@@ -1,29 +1,35 @@
-// Package mjpeg reads MJPEG cameras over HTTP and HTTPS.
+// Package mjpeg reads cameras that give JPEG pictures over HTTP and HTTPS: as an MJPEG stream, or one for each request.
 package mjpeg
 
 import (
+	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
-	"fmt"
 	"log/slog"
-	"net/http"
 	"net/url"
-	"strings"
 	"time"
 
 	"gantry/capture"
 	"gantry/capture/internal/dial"
 	"gantry/capture/internal/fold"
-	"gantry/capture/internal/jpegscan"
 )
 
-// unlabelledJunk is how far a body that does not say it is multipart is searched for its first picture.
-const unlabelledJunk = 64 << 10
+const (
+	defaultInterval = 200 * time.Millisecond
+	// A busy camera fails a request for a still picture now and then. It is down after this many in a row.
+	maxMisses = 3
+	missPause = 200 * time.Millisecond
+)
 
 // Source is a capture.Source. It waits for pictures as long as its context lasts; capture.Supervise adds the deadline.
 type Source struct {
 	// URL holds the login, if there is one, in its User.
 	URL *url.URL
+	// Interval is the time from one request to the next, if the URL gives a still picture. Zero means 200 ms.
+	Interval time.Duration
+	// TLS says which certificates to trust. Nil means those that the machine does.
+	TLS *tls.Config
 	// Log may be nil.
 	Log *slog.Logger
 
@@ -32,48 +38,64 @@ type Source struct {
 
 // Stream implements capture.Source. Pictures carry no clock, so PTS is the time of arrival.
 func (s *Source) Stream(ctx context.Context, deliver func(capture.Packet)) error {
-	// No proxy: one set for downloads does not lead to the plant's cameras.
-	transport := &http.Transport{DialContext: dial.Camera, DisableCompression: true, MaxResponseHeaderBytes: 64 << 10}
-	defer transport.CloseIdleConnections()
-	response, err := get(ctx, transport, s.URL)
-	if err == nil {
-		defer response.Body.Close()
-		err = s.read(response, deliver)
+	client, err := newClient(s.URL, s.TLS)
+	if err != nil {
+		return err
 	}
+	defer client.close()
+	v := &visit{source: s, client: client, interval: cmp.Or(s.Interval, defaultInterval), deliver: deliver, gap: true}
+	err = v.poll(ctx)
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
-	return dial.Explain(err)
+	return err
 }
 
-func (s *Source) read(response *http.Response, deliver func(capture.Packet)) error {
-	kind, _, _ := strings.Cut(strings.ToLower(response.Header.Get("Content-Type")), ";")
-	if strings.HasPrefix(kind, "image/") && response.ContentLength > 0 && response.ContentLength <= jpegscan.MaxPicture {
-		return errors.New("this URL gives one still picture; use the URL of the camera's MJPEG or RTSP stream")
-	}
-	scanner := jpegscan.New(response.Body)
-	labelled := strings.HasPrefix(kind, "multipart/")
-	if !labelled {
-		scanner.MaxJunk = unlabelledJunk
-	}
-	var first time.Time
-	for gap := true; ; {
-		picture, err := scanner.Next()
-		switch {
-		case errors.Is(err, jpegscan.ErrDamaged):
-			s.damage.Warn(s.Log, "picture dropped", err)
-			gap = true
-			continue
-		case err != nil && first.IsZero() && (!labelled || errors.Is(err, jpegscan.ErrNoPicture)):
-			return fmt.Errorf("this URL gives %.60q with no JPEG pictures in it; use the URL of the camera's MJPEG or RTSP stream", kind)
-		case err != nil:
+// visit is one call of Stream.
+type visit struct {
+	source   *Source
+	client   *client
+	interval time.Duration
+	deliver  func(capture.Packet)
+
+	polled bool // the URL has given a still picture
+	first  time.Time
+	gap    bool
+}
+
+// poll asks again for as long as the answers are still pictures, with one request under way at most.
+func (v *visit) poll(ctx context.Context) error {
+	for due, misses := time.Now(), 0; ; {
+		switch err := dial.Explain(v.fetch(ctx)); {
+		case err == nil:
+			v.polled, misses = true, 0
+			if due = due.Add(v.interval); time.Until(due) < 0 {
+				due = time.Now() // a slow answer is not made up for with a burst
+			}
+		case !v.polled || misses+1 == maxMisses || errors.Is(err, capture.ErrLoginRefused) || ctx.Err() != nil:
 			return err
+		default:
+			v.dropped(err)
+			due, misses = time.Now().Add(missPause), misses+1
 		}
-		now := time.Now()
-		if first.IsZero() {
-			first, scanner.MaxJunk = now, jpegscan.MaxPicture
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(time.Until(due)):
 		}
-		deliver(capture.Packet{Codec: capture.JPEG, Data: picture, Keyframe: true, AfterGap: gap, PTS: now.Sub(first), Received: now})
-		gap = false
 	}
+}
+
+func (v *visit) emit(picture []byte) {
+	now := time.Now()
+	if v.first.IsZero() {
+		v.first = now
+	}
+	v.deliver(capture.Packet{Codec: capture.JPEG, Data: picture, Keyframe: true, AfterGap: v.gap, PTS: now.Sub(v.first), Received: now})
+	v.gap = false
+}
+
+func (v *visit) dropped(cause error) {
+	v.source.damage.Warn(v.source.Log, "picture dropped", cause)
+	v.gap = true
 }

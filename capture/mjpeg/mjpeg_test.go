@@ -11,7 +11,6 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/url"
-	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -83,20 +82,22 @@ func TestFramings(t *testing.T) {
 		head, before, after string
 		lengthError         int
 	}{
-		"standard":               {multipart, standard, "\r\n", 0},
-		"dashes in the boundary": {"HTTP/1.0 200 OK\r\ncontent-type: multipart/x-mixed-replace; boundary=--B\r\n\r\n", "--B\r\nContent-length: LENGTH\r\nContent-type: image/jpeg\r\n\r\n", "\r\n", 0},
-		"quoted boundary":        {strings.Replace(multipart, " boundary=B", `boundary="B"`, 1), standard, "\r\n", 0},
-		"another boundary":       {strings.Replace(multipart, "=B", "=other", 1), standard, "", 0},
-		"no opening delimiter":   {multipart, standard[5:], "\r\n--B\r\n", 0},
-		"no length":              {multipart, "--B\r\nContent-Type: image/jpeg\r\n\r\n", "\r\n", 0},
-		"length 2 over":          {multipart, standard, "\r\n", 2},
-		"length 500 over":        {multipart, standard, "\r\n", 500},
-		"length absurd":          {multipart, standard, "\r\n", 1 << 50},
-		"length short":           {multipart, standard, "\r\n", -300},
-		"bare line feeds":        {strings.ReplaceAll(multipart, "\r", ""), strings.ReplaceAll(standard, "\r", ""), "\n", 0},
-		"junk after the picture": {multipart, standard, strings.Repeat("\x00\xff\xd9\xff", 128) + "\xff\r\n", 513},
-		"text parts between":     {multipart, "--B\r\nContent-Type: text/plain\r\n\r\nmotion=1\r\n" + standard, "\r\n", 0},
-		"pictures end to end":    {"HTTP/1.0 200 OK\r\nContent-Type: image/jpeg\r\n\r\n", "", "", 0},
+		"standard":                   {multipart, standard, "\r\n", 0},
+		"M1 dashes in the boundary":  {"HTTP/1.0 200 OK\r\ncontent-type: multipart/x-mixed-replace; boundary=--B\r\n\r\n", "--B\r\nContent-length: LENGTH\r\nContent-type: image/jpeg\r\n\r\n", "\r\n", 0},
+		"M2 quoted boundary":         {strings.Replace(multipart, " boundary=B", `boundary="B"`, 1), standard, "\r\n", 0},
+		"another boundary":           {strings.Replace(multipart, "=B", "=other", 1), standard, "", 0},
+		"M3 no opening delimiter":    {multipart, standard[5:], "\r\n--B\r\n", 0},
+		"M4 no length":               {multipart, "--B\r\nContent-Type: image/jpeg\r\n\r\n", "\r\n", 0},
+		"M5 length 2 over":           {multipart, standard, "\r\n", 2},
+		"M5 length 500 over":         {multipart, standard, "\r\n", 500},
+		"M5 length absurd":           {multipart, standard, "\r\n", 1 << 50},
+		"M5 length short":            {multipart, standard, "\r\n", -300},
+		"M5 length 0":                {multipart, strings.Replace(standard, "LENGTH", "0", 1), "\r\n", 0},
+		"J2 zeros after the picture": {multipart, standard, strings.Repeat("\x00", 96) + "\r\n", 96},
+		"M6 bare line feeds":         {strings.ReplaceAll(multipart, "\r", ""), strings.ReplaceAll(standard, "\r", ""), "\n", 0},
+		"J2 junk after the picture":  {multipart, standard, strings.Repeat("\x00\xff\xd9\xff", 128) + "\xff\r\n", 513},
+		"text parts between":         {multipart, "--B\r\nContent-Type: text/plain\r\n\r\nmotion=1\r\n" + standard, "\r\n", 0},
+		"pictures end to end":        {"HTTP/1.0 200 OK\r\nContent-Type: image/jpeg\r\n\r\n", "", "", 0},
 	} {
 		t.Run(name, func(t *testing.T) {
 			response := c.head
@@ -116,19 +117,7 @@ func TestFramings(t *testing.T) {
 	}
 }
 
-func TestCutPictureIsDroppedAndOneWithoutHuffmanTablesIsNot(t *testing.T) {
-	whole := testvideo.JPEG(t, 1, 64)
-	head, _, _ := bytes.Cut(whole, []byte{0xFF, 0xC4})
-	_, scan, _ := bytes.Cut(whole, []byte{0xFF, 0xDA})
-	bare := slices.Concat(head, []byte{0xFF, 0xDA}, scan)
-	const part = "\r\n--B\r\n\r\n"
-	got, err := take(t, open(t, serve(t, raw(multipart+part+string(whole)+part+string(whole[:len(whole)-99])+part+string(bare))), nil), 2)
-	if err != nil || !bytes.Equal(got[1].Data, bare) || !got[1].AfterGap {
-		t.Errorf("%d packets, %v", len(got), err)
-	}
-}
-
-func TestSilenceAtAnyStepEndsTheConnection(t *testing.T) {
+func TestT2SilenceAtAnyStepEndsTheConnection(t *testing.T) {
 	part := "--B\r\n\r\n" + string(testvideo.JPEG(t, 1, 64))
 	for _, said := range []string{"", multipart[:20], multipart, multipart + part[:len(part)/2], multipart + part} {
 		ctx, cancel := context.WithCancelCause(t.Context())
@@ -162,7 +151,7 @@ func guarded(t *testing.T, failures *atomic.Int32) http.HandlerFunc {
 	}
 }
 
-func TestDigestLogin(t *testing.T) {
+func TestA1DigestLogin(t *testing.T) {
 	right := url.UserPassword("viewer", password)
 	for name, c := range map[string]struct {
 		path     string
@@ -186,7 +175,7 @@ func TestDigestLogin(t *testing.T) {
 	}
 }
 
-func TestBasicLoginAfterAChallengeWhoseBodyNeverEnds(t *testing.T) {
+func TestA2BasicLoginWithPunctuationAfterAChallengeWhoseBodyNeverEnds(t *testing.T) {
 	stream := raw(multipart + string(testvideo.JPEG(t, 1, 16)))
 	address := serve(t, func(w http.ResponseWriter, r *http.Request) {
 		if name, given, _ := r.BasicAuth(); name == "viewer" && given == password {
@@ -210,15 +199,19 @@ func TestFailuresNameTheCause(t *testing.T) {
 	defer untrusted.Close()
 	picture := string(testvideo.JPEG(t, 1, 16))
 	for want, address := range map[string]string{
-		"404 Not Found":          serve(t, http.NotFound),
-		"login refused":          serve(t, raw("HTTP/1.1 403 Forbidden\r\nContent-Length: 0\r\n\r\n")),
-		`"text/html" with no`:    body("text/html", "<html>"),
-		`"video/h264" with no`:   serve(t, raw("HTTP/1.0 200 OK\r\nContent-Type: video/H264\r\n\r\n"+strings.Repeat("\x00\x00\x01\x41", 1<<16))),
-		"one still picture":      body("image/jpeg", picture),
-		"closed the connection":  body("multipart/x-mixed-replace", picture),
-		"speaks RTSP":            serve(t, raw("RTSP/1.0 400 Bad Request\r\n\r\n")),
-		"redirects more than":    serve(t, func(w http.ResponseWriter, r *http.Request) { http.Redirect(w, r, "/again", http.StatusFound) }),
-		"machine's trusted ones": untrusted.URL,
+		"404 Not Found":                            serve(t, http.NotFound),
+		"login refused":                            serve(t, raw("HTTP/1.1 403 Forbidden\r\nContent-Length: 0\r\n\r\n")),
+		`"text/html" with no`:                      body("text/html", "<html>"),
+		`"video/h264" with no`:                     serve(t, raw("HTTP/1.0 200 OK\r\nContent-Type: video/H264\r\n\r\n"+strings.Repeat("\x00\x00\x01\x41", 1<<16))),
+		`says "Error No signal & no light"`:        body("text/html", "<style>p{}</style><title>Error</title>\n<p>No signal &amp; no light</p>"),
+		"login failed":                             body("image/jpeg", `{"detail": "login failed"}`),
+		`"image/png" with no JPEG pictures in it;`: body("image/png", "\x89PNG\r\n\x1a\n\x00"),
+		"answer is empty":                          body("image/jpeg", ""),
+		"cut off":                                  body("image/jpeg", picture[:len(picture)-9]),
+		"closed the connection":                    body("multipart/x-mixed-replace", picture),
+		"speaks RTSP":                              serve(t, raw("RTSP/1.0 400 Bad Request\r\n\r\n")),
+		"redirects more than":                      serve(t, func(w http.ResponseWriter, r *http.Request) { http.Redirect(w, r, "/again", http.StatusFound) }),
+		"certificate":                              untrusted.URL,
 	} {
 		_, err := take(t, open(t, address+"/?pwd=hunter2", nil), 2)
 		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") || errors.Is(err, io.EOF) {

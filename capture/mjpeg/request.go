@@ -8,10 +8,14 @@ import (
 	"io"
 	"net/http"
 	"net/http/cookiejar"
+	"net/http/httptrace"
 	"net/url"
+	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
+	"gantry/capture/internal/dial"
 	"gantry/capture/internal/login"
 )
 
@@ -19,26 +23,81 @@ const (
 	maxRedirects = 5
 	drainBytes   = 64 << 10
 	drainTime    = 200 * time.Millisecond
+	// handshakeTime ends a handshake that the request's own end does not.
+	handshakeTime = 10 * time.Second
+	// maxLostConnections is how many connections in a row may be lost between requests before keep-alive is given up.
+	// Some cameras send bytes past the Content-Length, and net/http would log a line for every picture.
+	maxLostConnections = 3
 )
 
-// get follows challenges and redirects to a response with status 200.
-func get(ctx context.Context, transport http.RoundTripper, camera *url.URL) (*http.Response, error) {
+// client makes the requests of one visit, and keeps the connection, cookies and nonce from each to the next.
+type client struct {
+	camera *url.URL
+	http   *http.Client
+	// accounts are by scheme, login and host, so that a redirect takes no nonce or password elsewhere.
+	accounts map[string]*account
+
+	behindCache bool
+	keptAlive   bool // the last answer left its connection open
+	lost        int
+}
+
+func newClient(camera *url.URL, trust *tls.Config) (*client, error) {
 	cookies, err := cookiejar.New(nil) // some cameras tie the nonce to a cookie
 	if err != nil {
 		return nil, err
 	}
-	client := &http.Client{Transport: transport, Jar: cookies,
-		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
-	target, user := *camera, login.New(camera.User)
+	return &client{camera: camera, accounts: map[string]*account{}, http: &http.Client{
+		// No proxy: one set for downloads does not lead to the plant's cameras.
+		Transport: &http.Transport{
+			DialContext: dial.Camera, TLSClientConfig: trust.Clone(), TLSHandshakeTimeout: handshakeTime,
+			DisableCompression: true, MaxResponseHeaderBytes: 64 << 10,
+		},
+		Jar:           cookies,
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}}, nil
+}
+
+func (c *client) close() { c.http.CloseIdleConnections() }
+
+// get returns a response with status 200. It adds to the camera's query only once a cache has ignored the request's
+// headers, since some cameras refuse a parameter that they do not know.
+func (c *client) get(ctx context.Context) (*http.Response, error) {
+	target := *c.camera
+	if c.behindCache {
+		target.RawQuery = strings.TrimPrefix(fmt.Sprintf("%s&_=%d", target.RawQuery, time.Now().UnixMicro()), "&")
+	}
+	response, err := c.follow(ctx, target)
+	if err != nil || c.behindCache {
+		return response, err
+	}
+	if age, _ := strconv.Atoi(response.Header.Get("Age")); age <= 0 {
+		return response, nil
+	}
+	discard(response.Body)
+	c.behindCache = true
+	return c.get(ctx)
+}
+
+// follow goes through challenges and redirects. It always starts anew, as a redirect may lead to one picture's own file.
+func (c *client) follow(ctx context.Context, target url.URL) (*http.Response, error) {
 	for redirects := 0; redirects <= maxRedirects; {
-		response, err := send(ctx, client, target, user)
-		if err != nil || response.StatusCode == http.StatusOK {
-			return response, err
+		account := c.accountAt(target)
+		response, err := c.send(ctx, target, account)
+		if err != nil {
+			return nil, err
+		}
+		status := response.StatusCode
+		if status != http.StatusUnauthorized {
+			account.accepted()
+		}
+		if status == http.StatusOK {
+			return response, nil
 		}
 		discard(response.Body)
-		switch status := response.StatusCode; {
+		switch {
 		case status == http.StatusUnauthorized:
-			if err := user.Challenged(response.Header.Values("WWW-Authenticate")); err != nil {
+			if err := account.challenged(response.Header.Values("WWW-Authenticate")); err != nil {
 				return nil, err
 			}
 		case status/100 == 3:
@@ -46,10 +105,10 @@ func get(ctx context.Context, transport http.RoundTripper, camera *url.URL) (*ht
 			if err != nil {
 				return nil, fmt.Errorf("the camera answers %d with no usable Location", status)
 			}
-			target, user = *next, login.New(next.User)
-			if mayKnowLogin(next, camera) && next.User == nil {
-				user = login.New(camera.User)
+			if next.User == nil && mayKnowLogin(next, c.camera) {
+				next.User = c.camera.User
 			}
+			target = *next
 			redirects++
 		default:
 			return nil, statusError(status)
@@ -58,34 +117,58 @@ func get(ctx context.Context, transport http.RoundTripper, camera *url.URL) (*ht
 	return nil, fmt.Errorf("the camera redirects more than %d times; use the stream's own URL", maxRedirects)
 }
 
+func (c *client) accountAt(target url.URL) *account {
+	origin := (&url.URL{Scheme: target.Scheme, User: target.User, Host: target.Host}).String()
+	if c.accounts[origin] == nil {
+		if len(c.accounts) > maxRedirects { // a camera may name a new host each time
+			clear(c.accounts)
+		}
+		c.accounts[origin] = &account{user: target.User, login: login.New(target.User)}
+	}
+	return c.accounts[origin]
+}
+
 // mayKnowLogin keeps the password on the camera's host, and under TLS if it began there.
 func mayKnowLogin(next, camera *url.URL) bool {
 	return strings.EqualFold(next.Hostname(), camera.Hostname()) && (next.Scheme == "https" || camera.Scheme != "https")
 }
 
-func send(ctx context.Context, client *http.Client, target url.URL, user *login.Login) (*http.Response, error) {
+func (c *client) send(ctx context.Context, target url.URL, account *account) (*http.Response, error) {
 	target.User = nil // or net/http would send it as Basic unasked
-	request := (&http.Request{Method: http.MethodGet, URL: &target, Header: http.Header{"User-Agent": {"Gantry"}, "Accept": {"*/*"}}}).WithContext(ctx)
-	if header := user.Header(http.MethodGet, target.RequestURI()); header != "" {
+	var reused atomic.Bool
+	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(got httptrace.GotConnInfo) { reused.Store(got.Reused) }})
+	request := (&http.Request{Method: http.MethodGet, URL: &target, Header: http.Header{
+		"User-Agent": {"Gantry"}, "Accept": {"*/*"}, "Cache-Control": {"no-cache"}, "Pragma": {"no-cache"},
+	}}).WithContext(ctx)
+	header := account.header(target.RequestURI())
+	if header != "" {
 		request.Header.Set("Authorization", header)
 	}
-	response, err := client.Do(request)
-	var (
-		quoting     *url.Error
-		certificate *tls.CertificateVerificationError
-	)
-	if errors.As(err, &quoting) {
-		err = quoting.Err // the query may hold a password
+	// The connection on which a challenge will come is kept, as the nonce may be tied to it.
+	request.Close = c.lost >= maxLostConnections && (header != "" || !account.asked)
+	response, err := c.http.Do(request)
+	if err != nil {
+		return nil, requestError(err)
 	}
 	switch {
-	case err == nil:
-		return response, nil
-	case errors.As(err, &certificate):
-		return nil, fmt.Errorf("%w; add the camera's certificate to this machine's trusted ones, and use the host name in it", certificate.Err)
-	case strings.Contains(err.Error(), `"RTSP/`):
-		return nil, errors.New("this port speaks RTSP; begin the URL with rtsp://")
+	case c.lost >= maxLostConnections:
+	case reused.Load():
+		c.lost = 0
+	case c.keptAlive:
+		c.lost++
 	}
-	return nil, err
+	c.keptAlive = !response.Close
+	return response, nil
+}
+
+func requestError(err error) error {
+	if quoting, ok := errors.AsType[*url.Error](err); ok {
+		err = quoting.Err // the query may hold a password
+	}
+	if strings.Contains(err.Error(), `"RTSP/`) {
+		return errors.New("this port speaks RTSP; begin the URL with rtsp://")
+	}
+	return err
 }
 
 // discard reads a short body, to keep the connection for cameras that tie the nonce to it. Some never end the body.
@@ -104,7 +187,7 @@ func discard(body io.ReadCloser) {
 }
 
 func statusError(status int) error {
-	advice := "check the URL, and that MJPEG is switched on in the camera"
+	advice := "check the URL, and that MJPEG or snapshots are switched on in the camera"
 	switch status {
 	case http.StatusForbidden:
 		return login.Forbidden()

@@ -1,8 +1,9 @@
-// Package rtsp reads H.264 and H.265 cameras over RTSP.
+// Package rtsp reads H.264, H.265 and JPEG cameras over RTSP, with or without TLS.
 package rtsp
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -20,6 +21,8 @@ type Source struct {
 	URL *url.URL
 	// UDP carries the video in datagrams instead of on the RTSP connection.
 	UDP bool
+	// TLS says which certificates an rtsps:// camera may show. Nil means those that the machine trusts.
+	TLS *tls.Config
 	// Log may be nil.
 	Log *slog.Logger
 

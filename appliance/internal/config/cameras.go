@@ -1,15 +1,12 @@
 package config
 
 import (
-	"os"
 	"regexp"
 	"slices"
 	"strings"
 
 	"gantry/appliance/internal/feed"
 	"gantry/appliance/internal/modbus"
-	"gantry/appliance/internal/sources"
-	"gantry/capture/file"
 	"gantry/pipeline"
 	"gantry/pipeline/decode"
 )
@@ -98,7 +95,7 @@ func (r *reader) cameras(root *value, models *catalogue) []Camera {
 
 // cameraKeys replaces the slices of the draft and never changes them, as they may be shared with the defaults.
 func (r *reader) cameraKeys(section *value, c *draft) bool {
-	return r.section(section, r.loginKeys(section, &c.Source.Username, &c.Source.Password, r.sizeKeys(&c.Counting.MinSize, &c.Counting.MaxSize, keys{
+	known := keys{
 		"name":        func(v *value) { c.Name = r.name(v) },
 		"title":       func(v *value) { c.Title = r.text(v) },
 		"url":         func(v *value) { c.url, c.Source.URL = v, r.text(v) },
@@ -126,7 +123,10 @@ func (r *reader) cameraKeys(section *value, c *draft) bool {
 		"checks":          func(v *value) { r.checks(v, &c.View) },
 		"evidence":        func(v *value) { c.Evidence = r.cameraEvidence(v) },
 		"modbus_address":  func(v *value) { c.address, c.Feed.ModbusAddress = v, r.modbusAddress(v) },
-	})))
+	}
+	known = r.sizeKeys(&c.Counting.MinSize, &c.Counting.MaxSize, known)
+	known = r.loginKeys(section, &c.Source.Username, &c.Source.Password, known)
+	return r.section(section, r.trustKeys(&c.Source.Trust, known))
 }
 
 // checks takes one severity for all, or a map that changes only the checks that it names.
@@ -185,31 +185,6 @@ func (r *reader) colorRange(v *value) decode.Range {
 		return decode.Range(choice)
 	}
 	return ""
-}
-
-func (r *reader) source(entry *value, c *draft) {
-	if c.url == nil {
-		r.fault(entry, "needs a url, such as rtsp://192.0.2.10/stream1")
-	}
-	if c.Source.URL == "" {
-		return
-	}
-	source, err := sources.Open(c.Source, nil)
-	if err != nil {
-		r.fault(c.url, "%v", err)
-		return
-	}
-	if video, ok := source.(*file.Source); ok {
-		c.Source.URL = r.resolve(c.url, video.Path)
-		if info, err := os.Stat(c.Source.URL); err != nil || !info.Mode().IsRegular() {
-			r.fault(c.url, "%s is no video file that can be found from %s; a camera's URL starts with rtsp:// or http://",
-				shown(video.Path), r.dir)
-		}
-	}
-	if c.FPS > 0 && c.MaxResultAge > 0 && c.MaxResultAge.Seconds() <= 1/c.FPS {
-		r.fault(entry, "max_result_age %v is no longer than the time between frames at fps %g, so it would keep going stale; raise one",
-			c.MaxResultAge, c.FPS)
-	}
 }
 
 // cameraLabels fills in the classes and confidences as the models spell them. Known is nil if a model is at fault.

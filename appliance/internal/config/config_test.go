@@ -134,14 +134,14 @@ func TestEveryKey(t *testing.T) {
 		Cameras: []Camera{{
 			Name: "dock", Title: "Tür 1", Models: []string{"yolov8s", "helmets"}, FPS: 2.5,
 			Source: sources.Config{URL: "rtsp://127.0.0.1:8554/dock", Username: "viewer", Password: "p#ss: @word",
-				Transport: "udp", Loop: true, Paced: true},
+				Transport: "udp", Interval: 400 * time.Millisecond, Loop: true, Paced: true},
 			Confidence: 0.4, LabelConfidence: map[string]float32{"person": 0.5, "Helmet": 0.7},
 			Classes:        []string{"person", "traffic light", "Helmet", "007"},
 			PictureTimeout: 10 * time.Second, MaxResultAge: time.Minute,
 		}, {
 			Name: "yard", Models: []string{"yolov8s:1"}, Confidence: 0.4, IoU: 0.6, PictureTimeout: 500 * time.Millisecond,
 			Source: sources.Config{URL: s.dir + "/clips/yard.mp4", Username: "viewer", Password: " two words ",
-				Transport: "tcp", Loop: true, Paced: true},
+				Transport: "tcp", Interval: fastestPoll, Loop: true, Paced: true},
 		}},
 	})
 }

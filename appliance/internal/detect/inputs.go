@@ -38,7 +38,7 @@ type input struct {
 // listInputs opens the folders among the arguments. Doing so before anything is written keeps annotated pictures out.
 func listInputs(arguments []string) (inputs []input, skipped int) {
 	for _, argument := range arguments {
-		if strings.Contains(argument, "://") {
+		if strings.Contains(argument, "://") || sources.IsLive(argument) {
 			inputs = append(inputs, urlInput(argument))
 			continue
 		}

@@ -8,31 +8,40 @@ import (
 	"log/slog"
 	"net/url"
 	"strings"
+	"time"
 	"unicode"
 
 	"gantry/capture"
 	"gantry/capture/file"
 	"gantry/capture/mjpeg"
 	"gantry/capture/rtsp"
+	"gantry/capture/usb"
 )
 
 // Config names a camera or a file.
 type Config struct {
-	// URL is rtsp://, http://, https://, file:// or a path.
+	// URL is rtsp://, rtsps://, http://, https://, file://, or the path of a file or a USB camera.
 	URL string
 	// Username and Password each take the place of the one in the URL.
 	Username, Password string
 	// Transport is tcp (or empty) or udp. Only RTSP has the choice.
 	Transport string
+	// Trust is for rtsps:// and https://.
+	Trust Trust
+	// Interval is the time between pictures, for a camera that must be asked for each. Zero means 200 ms.
+	Interval time.Duration
 	// Loop repeats a file for ever. Paced plays it in real time, rather than as fast as it is taken.
 	Loop, Paced bool
 }
 
-// Open checks a config and returns its source. It contacts nothing and opens no file. log may be nil.
+// Open checks a config and returns its source. It contacts nothing, and opens no file but a CA file. log may be nil.
 func Open(config Config, log *slog.Logger) (capture.Source, error) {
 	transport := strings.ToLower(strings.TrimSpace(config.Transport))
 	if transport != "" && transport != "tcp" && transport != "udp" {
 		return nil, fmt.Errorf("transport is %q; use tcp or udp", config.Transport)
+	}
+	if usbPath.MatchString(config.URL) {
+		return &usb.Source{Path: config.URL, Interval: config.Interval, Log: log}, nil
 	}
 	switch scheme, rest := splitScheme(config.URL); scheme {
 	case "", "file":
@@ -41,7 +50,7 @@ func Open(config Config, log *slog.Logger) (capture.Source, error) {
 			return nil, err
 		}
 		return &file.Source{Path: path, Loop: config.Loop, Paced: config.Paced, Log: log}, nil
-	case "rtsp", "http", "https":
+	case "rtsp", "rtsps", "http", "https":
 		address, err := cameraURL(scheme, rest)
 		if err == nil {
 			address.User, err = chooseLogin(address.User, config)
@@ -49,19 +58,29 @@ func Open(config Config, log *slog.Logger) (capture.Source, error) {
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", Redact(config.URL), err)
 		}
-		if scheme == "rtsp" {
-			return discreet{&rtsp.Source{URL: address, UDP: transport == "udp", Log: log}}, nil
+		trusted, err := config.Trust.tlsConfig()
+		if err != nil {
+			return nil, err
 		}
-		return discreet{&mjpeg.Source{URL: address, Log: log}}, nil
+		if scheme == "rtsp" || scheme == "rtsps" {
+			return discreet{&rtsp.Source{URL: address, UDP: transport == "udp", TLS: trusted, Log: log}}, nil
+		}
+		return discreet{&mjpeg.Source{URL: address, Interval: config.Interval, TLS: trusted, Log: log}}, nil
 	default:
-		return nil, fmt.Errorf("%s: the scheme %q is not supported; use rtsp://, http://, https:// or a file's path", Redact(config.URL), scheme)
+		return nil, fmt.Errorf("%s: the scheme %q is not supported; use rtsp://, rtsps://, http://, https:// or a file's path", Redact(config.URL), scheme)
 	}
+}
+
+// Check returns what Open would refuse in it.
+func (t Trust) Check() error {
+	_, err := t.tlsConfig()
+	return err
 }
 
 // IsLive reports whether a URL names a camera rather than a file.
 func IsLive(address string) bool {
 	scheme, _ := splitScheme(address)
-	return scheme != "" && scheme != "file"
+	return scheme != "" && scheme != "file" || usbPath.MatchString(address)
 }
 
 func chooseLogin(inURL *url.Userinfo, config Config) (*url.Userinfo, error) {

@@ -12,6 +12,7 @@ import (
 	"gantry/capture/file"
 	"gantry/capture/mjpeg"
 	"gantry/capture/rtsp"
+	"gantry/capture/usb"
 )
 
 func cameraOf(t *testing.T, config Config) *url.URL {
@@ -81,6 +82,18 @@ func TestFiles(t *testing.T) {
 		source, err := Open(Config{URL: given, Loop: true, Paced: true}, nil)
 		if got, ok := source.(*file.Source); !ok || got.Path != want || !got.Loop || !got.Paced || IsLive(given) {
 			t.Errorf("%q gives %+v, %v", given, source, err)
+		}
+	}
+}
+
+func TestUSBCameras(t *testing.T) {
+	for path, want := range map[string]bool{
+		"/dev/video12": true, "/dev/v4l/by-id/usb-A_B-video-index0": true, "/dev/v4l/by-path/pci-0000:00:14.0-usb-0:1:1.0-video-index0": true,
+		"/dev/shm/video0": false, "dev/video0": false, "/dev/video0.mp4": false,
+	} {
+		source, err := Open(Config{URL: path}, nil)
+		if camera, ok := source.(*usb.Source); err != nil || ok != want || IsLive(path) != want || ok && camera.Path != path || Redact(path) != path {
+			t.Errorf("%s gives %+v, %v, and is shown as %s", path, source, err, Redact(path))
 		}
 	}
 }

@@ -12,8 +12,9 @@ import (
 
 var (
 	schemePrefix = regexp.MustCompile(`^\s*([A-Za-z][A-Za-z0-9+.-]*)://`)
+	usbPath      = regexp.MustCompile(`^/dev/(?:video\d+|v4l/.+)$`)
 	// A camera's URL with its scheme mistyped or left out, which must not be quoted as a file's name.
-	mistypedURL = regexp.MustCompile(`(?i)^\s*(?:(?:rtsp|https?)(?::|;|//)|[^/:@\s]+:.*@[\w.\[\]:-]+(?:/|$))`)
+	mistypedURL = regexp.MustCompile(`(?i)^\s*(?:(?:rtsps?|https?)(?::|;|//)|[^/:@\s]+:.*@[\w.\[\]:-]+(?:/|$))`)
 	// What follows the login in a URL whose query has a value with an @ in it, such as a mail address.
 	atInQuery = regexp.MustCompile(`^[\w.-]+(?::\d+)?/[^?@]*\?[\w.-]+=`)
 )

@@ -28,6 +28,9 @@ var ErrClosed = errors.New("the camera closed the connection")
 
 // Explain rewords a network error for an installer. It leaves out the local port, so that repeats read the same.
 func Explain(err error) error {
+	if explained := explainTLS(err); explained != nil {
+		return explained
+	}
 	var (
 		lookup    *net.DNSError
 		operation *net.OpError
