@@ -47,3 +47,4 @@ clean:
 -include tensorrt.mk
 -include triton.mk
 -include package.mk
+-include gstreamer.mk

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"cmp"
 	"context"
+	"crypto/tls"
 	"encoding/binary"
 	"fmt"
 	"net"
@@ -71,12 +72,16 @@ type camera struct {
 	after func(request) bool
 	// spoil may rewrite each answer, but for its body.
 	spoil *strings.Replacer
+	tls   *tls.Config
 }
 
 func (c camera) start(t *testing.T, user *url.Userinfo) *rtsp.Source {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		t.Fatal(err)
+	}
+	if c.tls != nil {
+		listener = tls.NewListener(listener, c.tls)
 	}
 	var workers sync.WaitGroup
 	workers.Go(func() {
@@ -145,6 +150,7 @@ type sent struct {
 	stamp         uint32
 	marker        bool
 	lost, foreign bool
+	extension     []byte // ONVIF's JPEG segments
 }
 
 func interleave(packets ...sent) (stream []byte) {
@@ -153,6 +159,10 @@ func interleave(packets ...sent) (stream []byte) {
 			Header: rtp.Header{Version: 2, PayloadType: 96, SequenceNumber: uint16(65534 + i), Timestamp: p.stamp, Marker: p.marker}}
 		if p.foreign {
 			packet.PayloadType = 112
+		}
+		if p.extension != nil {
+			packet.Extension, packet.ExtensionProfile = true, 0xFFD8
+			_ = packet.SetExtension(0, p.extension)
 		}
 		if data, _ := packet.Marshal(); !p.lost {
 			stream = append(binary.BigEndian.AppendUint16(append(stream, '$', 0), uint16(len(data))), data...)

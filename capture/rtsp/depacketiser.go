@@ -12,6 +12,7 @@ import (
 
 	"gantry/capture"
 	"gantry/capture/internal/nal"
+	"gantry/capture/internal/rtpjpeg"
 )
 
 // unitOverhead is counted for each unit, so that the limit on a picture's size also bounds their number.
@@ -28,12 +29,21 @@ var (
 type depacketiser struct {
 	deliver func(capture.Packet)
 	dropped func(error)
+	fail    func(error) // ends the connection
 
 	mu      sync.Mutex // over UDP, RTP and RTCP are read on two goroutines
 	joiner  joiner
 	packer  nal.Packer
 	clock   int
 	foreign uint64 // packets of other payload types since the last of ours; they use up sequence numbers
+	excused uint64 // missing numbers that those account for
+
+	arrived  bool
+	sequence uint16
+
+	jpeg         *rtpjpeg.Joiner // nil for the other codecs
+	jpegUnbroken bool
+	unusable     int
 
 	units       [][]byte
 	size        int
@@ -46,33 +56,51 @@ type depacketiser struct {
 	falseMarks  bool // this camera marks slices that are not a picture's last
 }
 
-func newDepacketiser(deliver func(capture.Packet), dropped func(error)) *depacketiser {
-	return &depacketiser{deliver: deliver, dropped: dropped}
+func newDepacketiser(deliver func(capture.Packet), dropped, fail func(error)) *depacketiser {
+	return &depacketiser{deliver: deliver, dropped: dropped, fail: fail}
 }
 
 func (d *depacketiser) describe(video track) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.clock, d.packer.Codec = cmp.Or(video.clock, videoClock), video.codec
+	if video.codec == capture.JPEG {
+		d.jpeg = &rtpjpeg.Joiner{Described: video.size, Deliver: d.deliverJPEG, Drop: d.dropJPEG}
+	}
 	for _, unit := range video.parameterSets {
 		d.packer.Remember(unit)
 	}
 }
 
-// heard reports whether any picture has begun to arrive.
+// heard reports whether any video has arrived.
 func (d *depacketiser) heard() bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	return d.started
+	return d.arrived
 }
 
+// lost is told the sum of the gaps in a batch of packets, before the batch. Only receive can see where they are.
 func (d *depacketiser) lost(packets uint64) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if packets > d.foreign {
+	if d.excused = 0; packets <= d.foreign {
+		d.excused = packets
+	}
+}
+
+// checkSequence gives up the picture in hand if packets are missing before this one.
+func (d *depacketiser) checkSequence(number uint16) {
+	switch missing := uint64(number - d.sequence - 1); {
+	case !d.arrived, number == d.sequence: // some cameras do not count over TCP
+	case missing <= d.excused:
+		d.excused -= missing
+	case d.jpeg != nil:
+		d.dropJPEG(errLost)
+	default:
 		d.joiner = joiner{}
 		d.drop(errLost)
 	}
+	d.arrived, d.sequence, d.foreign = true, number, 0
 }
 
 // unreadable needs no action for RTCP, and a bad RTP packet shows as a loss when the next one comes.
@@ -90,8 +118,12 @@ func (d *depacketiser) unreadable(err error) {
 func (d *depacketiser) receive(packet *rtp.Packet) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.foreign = 0
-	if len(packet.Payload) > 0 { // an empty one is padding, or keeps a firewall open
+	d.checkSequence(packet.SequenceNumber)
+	switch {
+	case len(packet.Payload) == 0: // padding, or keeps a firewall open
+	case d.jpeg != nil:
+		d.jpeg.Add(packet)
+	default:
 		d.follow(announcedCodec(packet.Payload))
 		units, err := d.joiner.units(d.packer.Codec, packet.Payload)
 		if err != nil {
@@ -122,10 +154,8 @@ func (d *depacketiser) add(unit []byte, stamp uint32) {
 	}
 	switch {
 	case role == nal.FirstSlice:
-		if d.started {
-			d.ticks += int64(int32(stamp - d.stamp)) // signed, for B-frames and for the clock's wrap
-		}
-		d.stamp, d.started, d.sliced, d.endedByMark = stamp, true, true, false
+		d.advance(stamp)
+		d.sliced, d.endedByMark = true, false
 	case role == nal.LaterSlice && !d.sliced:
 		d.falseMarks = d.falseMarks || d.endedByMark && stamp == d.stamp
 		d.drop(errHeadless)
@@ -137,11 +167,22 @@ func (d *depacketiser) add(unit []byte, stamp uint32) {
 	}
 }
 
+// advance moves the stream's clock to a new picture.
+func (d *depacketiser) advance(stamp uint32) {
+	if d.started {
+		d.ticks += int64(int32(stamp - d.stamp)) // signed, for B-frames and for the clock's wrap
+	}
+	d.stamp, d.started = stamp, true
+}
+
+func (d *depacketiser) pts() time.Duration {
+	clock := int64(d.clock)
+	return time.Duration(d.ticks/clock)*time.Second + time.Duration(d.ticks%clock)*time.Second/time.Duration(clock)
+}
+
 func (d *depacketiser) flush() {
 	if packet, ok := d.packer.Pack(d.units); ok {
-		clock := int64(d.clock)
-		packet.PTS = time.Duration(d.ticks/clock)*time.Second + time.Duration(d.ticks%clock)*time.Second/time.Duration(clock)
-		packet.Received = d.received
+		packet.PTS, packet.Received = d.pts(), d.received
 		d.deliver(packet)
 		if d.packer.LacksSets() {
 			d.dropped(errNoSets)

@@ -26,7 +26,10 @@ const (
 	udpBuffer    = 4 << 20 // bytes: a keyframe arrives in one burst
 )
 
-var errNoDatagrams = errors.New("the camera plays, but no UDP packet arrives; open the firewall, or use the transport tcp")
+var (
+	errNoDatagrams = errors.New("the camera plays, but no UDP packet arrives; open the firewall, or use the transport tcp")
+	errClearUDP    = errors.New("the camera offers no SRTP, so its video would not be encrypted over UDP; use the transport tcp")
+)
 
 // session is one client of the library. Its hooks run on the client's goroutine, and play reads what they
 // have written only between requests.
@@ -37,6 +40,7 @@ type session struct {
 	conn       *tidyConn
 	dials      int
 	elsewhere  bool // redirected to another host, which is not given the login
+	encrypted  bool // the connection is under TLS
 	method     base.Method
 	target     *base.URL // what to DESCRIBE, after any redirect
 	challenged bool      // the last answer was a 401
@@ -46,7 +50,9 @@ type session struct {
 }
 
 func (s *session) play(ctx context.Context, deliver func(capture.Packet)) error {
-	video := newDepacketiser(deliver, s.source.dropped)
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	video := newDepacketiser(deliver, s.source.dropped, fail)
 	s.target = (*base.URL)(s.source.URL).CloneWithoutCredentials()
 	client := s.newClient(video)
 	if err := client.Start(); err != nil {
@@ -62,6 +68,9 @@ func (s *session) play(ctx context.Context, deliver func(capture.Packet)) error 
 	}
 	if err != nil {
 		return err
+	}
+	if s.encrypted && s.source.UDP && !s.track.secure {
+		return errClearUDP
 	}
 	media := described.Medias[0]
 	if address, err := media.URL(described.BaseURL); err != nil || address == nil {
@@ -81,6 +90,9 @@ func (s *session) play(ctx context.Context, deliver func(capture.Packet)) error 
 		s.source.dropped(errNoDatagrams)
 	}
 	s.challenged = false // an answer to a keep-alive is no reason to connect again here
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
 	return err
 }
 
@@ -93,14 +105,20 @@ func (s *session) newClient(video *depacketiser) *gortsplib.Client {
 		Scheme: s.target.Scheme, Host: s.target.Host, Protocol: &protocol, UserAgent: "Gantry",
 		ReadTimeout: readTimeout, InitialUDPReadTimeout: readTimeout, WriteTimeout: writeTimeout,
 		AnyPortEnable: true, // cameras send from ports they did not announce; the sender's address is still checked
-		DialContext:   s.dial, ListenPacket: listenUDP,
+		ListenPacket:  listenUDP,
+		DialContext: func(ctx context.Context, network, address string) (net.Conn, error) {
+			return s.dial(ctx, network, address, false)
+		},
+		DialTLSContext: func(ctx context.Context, network, address string) (net.Conn, error) {
+			return s.dial(ctx, network, address, true)
+		},
 		OnRequest: s.onRequest, OnResponse: s.onResponse,
 		OnPacketsLost: video.lost, OnDecodeError: video.unreadable,
 		OnTransportSwitch: func(error) {},
 	}
 }
 
-func (s *session) dial(ctx context.Context, network, address string) (net.Conn, error) {
+func (s *session) dial(ctx context.Context, network, address string, encrypted bool) (conn net.Conn, err error) {
 	if s.dials++; s.dials > maxRedirects+1 {
 		return nil, fmt.Errorf("the camera redirects more than %d times; use the stream's own URL", maxRedirects)
 	}
@@ -109,7 +127,11 @@ func (s *session) dial(ctx context.Context, network, address string) (net.Conn, 
 	}
 	host, _, _ := net.SplitHostPort(address)
 	s.elsewhere = !strings.EqualFold(host, s.source.URL.Hostname())
-	conn, err := dial.Camera(ctx, network, address)
+	if s.encrypted = encrypted; encrypted {
+		conn, err = dial.TLS(ctx, network, address, s.source.TLS)
+	} else {
+		conn, err = dial.Camera(ctx, network, address)
+	}
 	if err != nil {
 		return nil, err
 	}

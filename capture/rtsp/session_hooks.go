@@ -64,6 +64,7 @@ func (s *session) mendSuccess(response *base.Response) {
 	switch {
 	case s.method == base.Describe:
 		s.track, s.trackErr = findTrack(string(response.Body))
+		s.track.secure = s.track.secure && s.encrypted // SRTP's keys need TLS
 		response.Body = s.track.sdp()
 		header["Content-Type"] = base.HeaderValue{"application/sdp"}
 		mendBase(header)
@@ -75,7 +76,7 @@ func (s *session) mendSuccess(response *base.Response) {
 		} else if transport != "" && !strings.Contains(strings.ToUpper(transport), "TCP") {
 			response.StatusCode, response.StatusMessage = base.StatusUnsupportedTransport, "Unsupported Transport"
 		}
-		header["Transport"] = base.HeaderValue{fmt.Sprintf("RTP/AVP/TCP;unicast;interleaved=%d-%d", channel, channel+1)}
+		header["Transport"] = base.HeaderValue{fmt.Sprintf("%s/TCP;unicast;interleaved=%d-%d", s.track.profile(), channel, channel+1)}
 	}
 }
 

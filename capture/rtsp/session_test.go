@@ -33,8 +33,8 @@ func answering(method, answer string) func(request) string {
 func TestQuirksThatStillPlay(t *testing.T) {
 	const audio = "m=audio 0 RTP/AVP 104\r\na=rtpmap:104 MPEG4-GENERIC/16000\r\na=fmtp:97 streamtype=5\r\na=control:track2\r\n"
 	for name, c := range map[string]camera{
-		"broken audio after":             {sdp: videoSDP + setsLine + audio},
-		"broken audio before":            {sdp: strings.Replace(videoSDP, "m=video", audio+"m=video", 1) + setsLine},
+		"R2 broken audio after":          {sdp: videoSDP + setsLine + audio},
+		"R2 broken audio before":         {sdp: strings.Replace(videoSDP, "m=video", audio+"m=video", 1) + setsLine},
 		"JPEG before H.264":              {sdp: strings.Replace(videoSDP, "m=video", "m=video 0 RTP/AVP 98\r\na=rtpmap:98 JPEG/90000\r\nm=video", 1) + setsLine},
 		"sloppy description":             {sdp: "junk\no=x\na=control:/\nm=video 0 RTP/AVP 96 \na=rtpmap: 96 h264\na=control: track1 \na=fmtp:97 Sprop-Parameter-Sets=AAAAAWdNABSWAQ, aO48gA,?;\n\x00"},
 		"no OPTIONS":                     {answer: answering("OPTIONS", "501 Not Implemented")},
@@ -68,7 +68,7 @@ func TestQuirksThatStillPlay(t *testing.T) {
 }
 
 // Left to its default, the client would send its first keep-alive only after take has given up.
-func TestKeepAliveFollowsTheSessionTimeout(t *testing.T) {
+func TestR3KeepAliveFollowsTheSessionTimeout(t *testing.T) {
 	c := camera{
 		answer: answering("SETUP", "200 OK\r\nSession: 851006239; Timeout=2\r\nTransport: RTP/AVP/TCP;interleaved=0-1"),
 		video:  keyframe(),
@@ -79,7 +79,7 @@ func TestKeepAliveFollowsTheSessionTimeout(t *testing.T) {
 	}
 }
 
-func TestDigestLogin(t *testing.T) {
+func TestA1A2DigestLogin(t *testing.T) {
 	const password = "#@:/?!^,["
 	for name, c := range map[string]struct {
 		password, after      string
@@ -136,7 +136,7 @@ func TestRedirectKeepsTheLoginOnItsHost(t *testing.T) {
 	}
 }
 
-func TestSilenceAtAnyStepEndsTheConnection(t *testing.T) {
+func TestT2SilenceAtAnyStepEndsTheConnection(t *testing.T) {
 	for i, c := range []camera{
 		{answer: answering("OPTIONS", silence)}, {answer: answering("DESCRIBE", silence)}, {answer: answering("SETUP", silence)},
 		{answer: answering("PLAY", silence)}, {}, {video: keyframe()[:10]}, {video: keyframe()},
@@ -175,7 +175,7 @@ func TestUselessStreamIsExplainedInTheLog(t *testing.T) {
 func TestFailuresNameTheCause(t *testing.T) {
 	for want, c := range map[string]camera{
 		"out of decoding order":       {sdp: h265SDP + "a=fmtp:96 sprop-max-don-diff=2\r\n"},
-		"sends JPEG over RTP":         {sdp: "v=0\r\nm=video 0 RTP/AVP 26\r\n"},
+		"sends MPEG-2":                {sdp: "v=0\r\nm=video 0 RTP/AVP 32\r\n"},
 		"describes no video":          {sdp: "v=0\r\nm=audio 0 RTP/AVP 0\r\n"},
 		"is not a URL":                {sdp: videoSDP[:len(videoSDP)-2] + "#%\r\n"},
 		"DESCRIBE with 404":           {answer: answering("DESCRIBE", "404 Not Found")},

@@ -21,6 +21,8 @@ const (
 	frameHeader = 4
 	// maxOpeningJunk is the most bytes before the first answer.
 	maxOpeningJunk = 4 << 10
+	// tlsAlert is how a TLS server begins its answer to plain text.
+	tlsAlert = "\x15\x03"
 )
 
 var (
@@ -31,6 +33,7 @@ var (
 
 	errHTTP    = errors.New("this port speaks HTTP; use the camera's RTSP port, usually 554, or begin the URL with http://")
 	errNotRTSP = errors.New("this port does not speak RTSP; use the camera's RTSP port, usually 554")
+	errTLS     = errors.New("this port speaks TLS; begin the URL with rtsps://")
 	errLong    = fmt.Errorf("the camera sends a message of over %d headers or %d KiB", maxHeaders, maxBody>>10)
 )
 
@@ -85,6 +88,8 @@ func (c *tidyConn) next() error {
 		return err
 	case string(head) == "HTTP" && !c.answered:
 		return errHTTP
+	case string(head[:2]) == tlsAlert && !c.answered && c.junk == 0:
+		return errTLS
 	case messageStart.Match(head):
 		return c.readMessage()
 	case !c.answered && head[0] > ' ':

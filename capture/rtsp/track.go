@@ -4,6 +4,7 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"image"
 	"regexp"
 	"slices"
 	"strconv"
@@ -23,53 +24,87 @@ type track struct {
 	clock                   int
 	sessionControl, control string
 	parameterSets           [][]byte
+	size                    image.Point // matters only for JPEG, whose packets cannot state a side over 2040
+	secure                  bool        // SRTP
+	keys                    string      // the line that holds SRTP's keys
 }
 
 var (
 	rtpmapLine    = regexp.MustCompile(`(?im)^a=\s*rtpmap\s*:[ \t]*(\d{1,3})[ \t]+([^/\s]+)(?:/(\d{1,9}))?`)
 	controlLine   = regexp.MustCompile(`(?im)^a=\s*control\s*:[ \t]*(.*)$`)
 	parameterSets = regexp.MustCompile(`(?i)sprop-(?:parameter-sets|[vsp]ps)[ \t]*=[ \t]*"?([^;"\n]*)`)
+	sizeLine      = regexp.MustCompile(`(?im)^a=\s*(?:x-dimensions\s*:|framesize\s*:[ \t]*\d+[ \t])[ \t]*(\d{1,5})[ \t]*[,x-][ \t]*(\d{1,5})`)
+	secureProfile = regexp.MustCompile(`^\S+\s+\S+\s+RTP/SAVP\s`)
+	keysLine      = regexp.MustCompile(`(?m)^a=key-mgmt:mikey \S+$`)
 	reordered     = regexp.MustCompile(`(?i)sprop-max-don-diff[ \t]*=[ \t]*[1-9]`)
 )
 
-// findTrack returns the first H.264 or H.265 video in a session description.
+// findTrack returns the first H.264 or H.265 video in a session description, or else the first JPEG video.
 func findTrack(sdp string) (track, error) {
 	lines := strings.FieldsFunc(sdp, func(r rune) bool { return r == '\r' || r == '\n' || r == 0 })
 	for i := range lines {
 		lines[i] = strings.TrimSpace(lines[i])
 	}
 	sections := strings.Split("\n"+strings.Join(lines, "\n"), "\nm=")
-	var others []string
+	var (
+		others []string
+		jpegs  []track
+	)
 	for _, section := range sections[1:] {
 		if !strings.HasPrefix(strings.ToLower(section), "video") {
 			continue
 		}
-		maps := rtpmapLine.FindAllStringSubmatch(section, -1)
-		for _, rtpmap := range maps {
-			name := strings.ToUpper(rtpmap[2])
-			codec := codecOf(name)
-			switch {
+		for _, format := range formatsOf(section) {
+			switch codec := codecOf(format.name); {
 			case codec == "":
-				others = append(others, codecName(name))
-				continue
+				others = append(others, codecName(format.name))
 			case codec == capture.H265 && reordered.MatchString(section):
 				others = append(others, "H.265 out of decoding order (sprop-max-don-diff)")
-				continue
+			case codec == capture.JPEG:
+				jpegs = append(jpegs, newTrack(sections[0], section, format))
+			default:
+				return newTrack(sections[0], section, format), nil
 			}
-			found := track{codec: codec, sessionControl: control(sections[0]), control: control(section), parameterSets: decodeSets(section)}
-			found.payloadType, _ = strconv.Atoi(rtpmap[1])
-			found.clock, _ = strconv.Atoi(rtpmap[3])
-			return found, nil
-		}
-		if fields := strings.Fields(section); len(maps) == 0 && len(fields) > 3 {
-			others = append(others, codecName(fields[3]))
 		}
 	}
-	if len(others) == 0 {
+	switch {
+	case len(jpegs) > 0:
+		return jpegs[0], nil
+	case len(others) == 0:
 		return track{}, errors.New("the camera describes no video at this URL; check its path")
 	}
-	return track{}, fmt.Errorf("the camera sends %.80s, and only H.264 and H.265 are read over RTSP; set this stream to H.264 in the camera, or use its MJPEG URL over HTTP",
+	return track{}, fmt.Errorf("the camera sends %.80s, and only H.264, H.265 and JPEG are read over RTSP; set this stream to H.264 in the camera",
 		strings.Join(slices.Compact(others), " and "))
+}
+
+// format is one encoding that a track offers. Its name is a number where the description gives it no other.
+type format struct {
+	name               string
+	payloadType, clock int
+}
+
+func formatsOf(section string) (formats []format) {
+	number := func(text string) int { n, _ := strconv.Atoi(text); return n }
+	for _, rtpmap := range rtpmapLine.FindAllStringSubmatch(section, -1) {
+		formats = append(formats, format{strings.ToUpper(rtpmap[2]), number(rtpmap[1]), number(rtpmap[3])})
+	}
+	if fields := strings.Fields(section); len(formats) == 0 && len(fields) > 3 {
+		formats = append(formats, format{name: fields[3], payloadType: number(fields[3])})
+	}
+	return formats
+}
+
+func newTrack(session, section string, format format) track {
+	found := track{
+		codec: codecOf(format.name), payloadType: format.payloadType, clock: format.clock,
+		sessionControl: control(session), control: control(section), parameterSets: decodeSets(section),
+		secure: secureProfile.MatchString(section), keys: keysLine.FindString(section + "\n" + session),
+	}
+	if match := sizeLine.FindStringSubmatch(section + "\n" + session); match != nil {
+		found.size.X, _ = strconv.Atoi(match[1])
+		found.size.Y, _ = strconv.Atoi(match[2])
+	}
+	return found
 }
 
 func codecOf(encoding string) capture.Codec {
@@ -78,6 +113,8 @@ func codecOf(encoding string) capture.Codec {
 		return capture.H264
 	case "H265", "H.265", "HEVC":
 		return capture.H265
+	case "JPEG", "MJPEG", "26":
+		return capture.JPEG
 	}
 	return ""
 }
@@ -85,8 +122,6 @@ func codecOf(encoding string) capture.Codec {
 // codecName takes an encoding's name, or the number of a payload type that needs none.
 func codecName(codec string) string {
 	switch codec {
-	case "JPEG", "26":
-		return "JPEG over RTP"
 	case "MP4V-ES":
 		return "MPEG-4 Part 2"
 	case "MPV", "32":
@@ -116,6 +151,13 @@ func decodeSets(section string) (units [][]byte) {
 	return units
 }
 
+func (t track) profile() string {
+	if t.secure {
+		return "RTP/SAVP"
+	}
+	return "RTP/AVP"
+}
+
 // sdp states H.264 in packetization mode 1 whatever the track has. The library only carries the packets, and
 // that is a format which it takes over either transport.
 func (t track) sdp() []byte {
@@ -123,7 +165,10 @@ func (t track) sdp() []byte {
 	if isURL(t.sessionControl) {
 		sdp = fmt.Appendf(sdp, "a=control:%s\r\n", t.sessionControl)
 	}
-	sdp = fmt.Appendf(sdp, "m=video 0 RTP/AVP %[1]d\r\na=rtpmap:%[1]d H264/90000\r\na=fmtp:%[1]d packetization-mode=1\r\n", t.payloadType)
+	sdp = fmt.Appendf(sdp, "m=video 0 %[2]s %[1]d\r\na=rtpmap:%[1]d H264/90000\r\na=fmtp:%[1]d packetization-mode=1\r\n", t.payloadType, t.profile())
+	if t.secure && t.keys != "" {
+		sdp = fmt.Appendf(sdp, "%s\r\n", t.keys)
+	}
 	if t.control != "" {
 		sdp = fmt.Appendf(sdp, "a=control:%s\r\n", t.control)
 	}
