@@ -125,3 +125,21 @@ func TestCameraThatIsSlowToStartIsReportedButGetsThrough(t *testing.T) {
 		t.Errorf("the patient attempt was reported after %v", overdue)
 	}
 }
+
+func TestCameraThatRefusedConnectionsIsBackWithinFiveSeconds(t *testing.T) {
+	for away := time.Second; away < time.Hour; away *= 3 {
+		var began time.Time
+		h := supervise(t, away+5*time.Second, func(ctx context.Context, deliver func(capture.Packet)) error {
+			if began.IsZero() {
+				began = time.Now()
+			}
+			if time.Since(began) < away {
+				return errors.New("connection refused")
+			}
+			return camera(0, 1)(ctx, deliver)
+		})
+		if len(h.packets) == 0 {
+			t.Errorf("away for %v: attempts at %v", away, h.attempts)
+		}
+	}
+}

@@ -98,3 +98,20 @@ func TestPicturesFromPackets(t *testing.T) {
 		})
 	}
 }
+
+// Pictures refer to each other, so a flood may be thinned only after decoding.
+func TestT3FloodArrivesWhole(t *testing.T) {
+	flood := make([]sent, 3000)
+	for i := range flood {
+		flood[i] = sent{payload: predicted, stamp: uint32(90 * i), marker: true}
+	}
+	got, err := take(t, camera{video: interleave(flood...)}.start(t, nil), len(flood))
+	if err != nil {
+		t.Fatal(err)
+	}
+	for i, packet := range got {
+		if packet.PTS != time.Duration(i)*time.Millisecond || packet.AfterGap != (i == 0) {
+			t.Fatalf("picture %d is %+v", i, packet)
+		}
+	}
+}
