@@ -25,6 +25,7 @@ const (
 type commandLine struct {
 	Run      runCommand      `cmd:"" help:"Run the appliance."`
 	Serve    serveCommand    `cmd:"" passthrough:"" help:"Serve a model repository alone, with tritonserver's flags."`
+	Discover discoverCommand `cmd:"" help:"Find ONVIF cameras, and print config for them."`
 	Check    checkCommand    `cmd:"" help:"List every fault in a config file. Contacts nothing."`
 	Tags     tagsCommand     `cmd:"" help:"Print every MQTT field, Sparkplug metric and Modbus register of a config as CSV."`
 	Command  commandCommand  `cmd:"" help:"Reset totals or accept a camera's view, in the Gantry that runs on this box."`
