@@ -104,6 +104,7 @@ setup_nvidia() {
 setup_peers() {
 	local packages=()
 	have ffmpeg || packages+=(ffmpeg) # brings libavcodec, whose package name differs in every release
+	have ip || packages+=(iproute2)
 	have mosquitto_sub || packages+=(mosquitto-clients)
 	have mosquitto || packages+=(mosquitto)
 	[[ ${#packages[@]} -gt 0 ]] || return 0
