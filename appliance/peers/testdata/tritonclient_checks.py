@@ -4,6 +4,7 @@ import asyncio
 import json
 import os
 import queue
+import time
 import unittest
 from collections.abc import AsyncIterator
 from typing import Any
@@ -154,6 +155,9 @@ class Both(unittest.TestCase):
 
         before = items()
         self.client.infer("twice", self.pair())
+        deadline = time.monotonic() + 5  # Triton counts a request after it has answered
+        while items() - before < 4 and time.monotonic() < deadline:
+            time.sleep(0.01)
         self.assertEqual(items() - before, 4)
 
     def test_error_names_the_input(self) -> None:
