@@ -7,13 +7,14 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"regexp"
 	"slices"
 	"strings"
 	"syscall"
 	"time"
 
 	"github.com/icholy/digest"
+
+	"gantry/internal/wwwauth"
 )
 
 // maxRefusals is below the three failures after which the strictest settings lock an account.
@@ -125,29 +126,15 @@ func passwordDigest(nonce []byte, created, password string) string {
 	return base64.StdEncoding.EncodeToString(sum[:])
 }
 
-var (
-	// A word alone is a scheme; with "=" it is a parameter, quoted or not.
-	challengeTerm = regexp.MustCompile(`([\w-]+)(\s*=\s*(?:"((?:[^"\\]|\\.)*)"|([^,\s]*)))?`)
-	quotedPair    = regexp.MustCompile(`\\(.)`)
-)
-
-// digestChallenge returns the first that can be answered. The library's parser refuses several challenges in one
-// header, names in capitals and missing commas.
+// digestChallenge returns the first that can be answered.
 func digestChallenge(header http.Header) *digest.Challenge {
-	var offers []map[string]string
-	for _, term := range challengeTerm.FindAllStringSubmatch(strings.Join(header.Values("WWW-Authenticate"), ", "), -1) {
-		if name := strings.ToLower(term[1]); term[2] == "" {
-			offers = append(offers, map[string]string{"": name})
-		} else if len(offers) > 0 {
-			offers[len(offers)-1][name] = quotedPair.ReplaceAllString(term[3], "$1") + term[4]
-		}
-	}
-	for _, offer := range offers {
+	for _, offered := range wwwauth.Parse(header.Values("WWW-Authenticate")) {
+		offer := offered.Parameters
 		challenge := &digest.Challenge{
 			Realm: offer["realm"], Nonce: offer["nonce"], Opaque: offer["opaque"], Algorithm: offer["algorithm"],
 			Stale: strings.EqualFold(offer["stale"], "true"), QOP: strings.Fields(strings.ReplaceAll(strings.ToLower(offer["qop"]), ",", " ")),
 		}
-		if offer[""] == "digest" && digest.CanDigest(challenge) {
+		if offered.Scheme == "digest" && digest.CanDigest(challenge) {
 			return challenge
 		}
 	}

@@ -63,7 +63,7 @@ func (l *Login) Header(method, target string) string {
 		return ""
 	}
 	password, _ := l.user.Password()
-	if l.challenge.scheme == "basic" {
+	if l.challenge.Scheme == "basic" {
 		return "Basic " + base64.StdEncoding.EncodeToString([]byte(l.user.Username()+":"+password))
 	}
 	l.count++
@@ -78,9 +78,9 @@ func (l *Login) Header(method, target string) string {
 	if err != nil {
 		return "" // choose has ruled out what Digest refuses
 	}
-	answer.Algorithm = l.challenge.parameters["algorithm"]
+	answer.Algorithm = l.challenge.Parameters["algorithm"]
 	header := answer.String()
-	if opaque, given := l.challenge.parameters["opaque"]; given && opaque == "" {
+	if opaque, given := l.challenge.Parameters["opaque"]; given && opaque == "" {
 		header += `, opaque=""` // the library leaves an empty one out
 	}
 	return header
