@@ -49,7 +49,7 @@ func openPlant(c *config.Config, metrics prometheus.Registerer, log *slog.Logger
 		readers = append(readers, publish.Reader)
 	}
 	if c.Sparkplug != nil {
-		readers = append(readers, "sparkplug")
+		readers = append(readers, sparkplug.Reader)
 	}
 	var err error
 	if p.feed, err = feed.Open(feed.Config{
@@ -95,7 +95,7 @@ func (p *plant) startOutputs(c *config.Config, metrics prometheus.Registerer) (e
 		if err != nil {
 			return err
 		}
-		p.outputs = append(p.outputs, func() { server.Close() })
+		p.outputs = append(p.outputs, server.Close)
 		metrics.MustRegister(server.Collector())
 	}
 	// A read-only disk has no room for a socket, and is no reason to stay down.
@@ -122,7 +122,10 @@ func (p *plant) watchBox(dir string) {
 	ctx, cancel := context.WithCancel(context.Background())
 	var watching sync.WaitGroup
 	watching.Go(func() { box.Watch(ctx, dir, p.feed.SetBox) })
-	p.outputs = append(p.outputs, cancel, watching.Wait)
+	p.outputs = append(p.outputs, func() {
+		cancel()
+		watching.Wait()
+	})
 }
 
 // recorder returns nil, which records nothing, for a camera that keeps no evidence.

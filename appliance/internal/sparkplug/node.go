@@ -17,9 +17,10 @@ import (
 
 const (
 	namespace = "spBv1.0"
-	// readerName is the feed's cursor, and bdSeqKey its number that holds the bdSeq of the next CONNECT.
-	readerName = "sparkplug"
-	bdSeqKey   = "bdSeq"
+	// Reader names the node's cursor, which the feed must be opened with.
+	Reader = "sparkplug"
+	// bdSeqKey is the feed's number that holds the bdSeq of the next CONNECT.
+	bdSeqKey = "bdSeq"
 )
 
 // Config says where and as what the box appears.
@@ -76,7 +77,7 @@ func Start(config Config, source *feed.Feed, log *slog.Logger) *Node {
 func start(config Config, pace pace, source *feed.Feed, log *slog.Logger) *Node {
 	ctx, stop := context.WithCancel(context.Background())
 	n := &Node{
-		config: config, pace: pace, feed: source, events: source.Reader(readerName), log: log.With("output", "sparkplug"),
+		config: config, pace: pace, feed: source, events: source.Reader(Reader), log: log.With("output", "sparkplug"),
 		writes: make(chan feed.Command, maxWaitingWrites), nextBdSeq: uint8(source.Number(bdSeqKey)), stop: stop,
 	}
 	for _, pair := range caseTwins(source.Cameras()) {
