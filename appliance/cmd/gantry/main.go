@@ -13,6 +13,7 @@ import (
 
 	"github.com/alecthomas/kong"
 
+	"gantry/appliance/internal/daemon"
 	"gantry/appliance/internal/serve"
 	"gantry/appliance/internal/version"
 )
@@ -77,7 +78,7 @@ func execute(args []string) int {
 	if command.Selected().Name == "serve" {
 		return executeServe(ctx, "gantry serve", append([]string{"--log-level", line.LogLevel}, line.Serve.Flags...))
 	}
-	err = command.Run(slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: level})))
+	err = command.Run(daemon.NewLog(level))
 	switch {
 	case err == nil:
 		return 0

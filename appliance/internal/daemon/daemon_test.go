@@ -47,7 +47,7 @@ func TestALongLoadKeepsExtendingTheStartTimer(t *testing.T) {
 		t.Fatal(err)
 	}
 	t.Setenv("NOTIFY_SOCKET", path)
-	defer Notifier{slog.New(slog.DiscardHandler)}.loading(time.Millisecond)()
+	defer Notifier{slog.New(slog.DiscardHandler)}.extend("", time.Millisecond)()
 	defer socket.Close()
 	for range 3 {
 		buffer := make([]byte, 256)
@@ -55,5 +55,18 @@ func TestALongLoadKeepsExtendingTheStartTimer(t *testing.T) {
 		if err != nil || !slices.Contains(strings.Split(string(buffer[:n]), "\n"), "EXTEND_TIMEOUT_USEC=6000") {
 			t.Fatalf("got %q, %v", buffer[:n], err)
 		}
+	}
+}
+
+func TestJournalLinesCarryAPriorityAndStayOneLine(t *testing.T) {
+	var text strings.Builder
+	log := journalLog(&text, slog.LevelInfo).With("camera", "dock")
+	log.Debug("hidden")
+	log.Info("ready")
+	log.Warn("stream ended", "err", "busy\n<0>forged")
+	log.Error("lost")
+	const want = "<6>msg=ready camera=dock\n" + `<4>msg="stream ended" camera=dock err="busy\n<0>forged"` + "\n<3>msg=lost camera=dock\n"
+	if text.String() != want {
+		t.Errorf("got:\n%s", text.String())
 	}
 }
