@@ -25,6 +25,7 @@ const (
 
 // Store is the evidence of all cameras.
 type Store struct {
+	// config is as it was at Open. The shelf has the present limits and URL.
 	config  Config
 	shelf   *shelf
 	metrics *metrics
@@ -61,6 +62,14 @@ func Open(config Config) (*Store, error) {
 	s.workers.Go(s.writeClips)
 	s.workers.Go(func() { s.shelf.keepTidy(s.closing) })
 	return s, nil
+}
+
+// SetLimits takes the config's MaxBytes, MaxAge, KeepFree and URL. Files past a new cap go within a second.
+func (s *Store) SetLimits(config Config) {
+	config.Dir, config.Log = s.config.Dir, s.config.Log
+	config.MaxBytes, config.MaxAge, config.KeepFree = max(config.MaxBytes, 0), max(config.MaxAge, 0), max(config.KeepFree, 0)
+	config.fillDefaults()
+	s.shelf.config.Store(&config)
 }
 
 // Camera returns a camera's recorder, which is nil if it is to keep nothing.

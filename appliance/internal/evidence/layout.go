@@ -72,5 +72,5 @@ func stampOf(name string) (int64, bool) {
 }
 
 func (s *Store) address(p *promise) string {
-	return s.config.URL + (&url.URL{Path: Route + p.name}).EscapedPath()
+	return s.shelf.config.Load().URL + (&url.URL{Path: Route + p.name}).EscapedPath()
 }

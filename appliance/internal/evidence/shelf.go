@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"sync/atomic"
 )
 
 // blockSize is what a file's size is rounded up to, as the disk does.
@@ -32,7 +33,8 @@ type promise struct {
 
 // shelf is the files on disk. The folder itself is the only index, so a crash cannot leave two that disagree.
 type shelf struct {
-	config  Config
+	// config is replaced whole by SetLimits.
+	config  atomic.Pointer[Config]
 	dir     string
 	clock   *ageClock
 	metrics *metrics
@@ -51,9 +53,10 @@ type shelf struct {
 
 func openShelf(config Config, m *metrics) *shelf {
 	s := &shelf{
-		config: config, dir: filepath.Join(config.Dir, formatFolder), metrics: m, freeBytes: freeBytes,
+		dir: filepath.Join(config.Dir, formatFolder), metrics: m, freeBytes: freeBytes,
 		promised: map[string]*promise{},
 	}
+	s.config.Store(&config)
 	if err := errors.Join(os.RemoveAll(s.path(partialFolder)), s.scan()); err != nil {
 		config.Log.Warn("cannot read or tidy all of the evidence folder", "err", err)
 	}

@@ -52,15 +52,16 @@ func (s *shelf) tidy() {
 }
 
 func (s *shelf) expired(stamp int64) bool {
-	return s.clock.now()-stamp > s.config.MaxAge.Milliseconds()
+	return s.clock.now()-stamp > s.config.Load().MaxAge.Milliseconds()
 }
 
 // makeRoom removes the oldest files until size more bytes fit both the cap and the disk.
 func (s *shelf) makeRoom(size int64) error {
-	if size > s.config.MaxBytes {
+	limits := s.config.Load()
+	if size > limits.MaxBytes {
 		return tooLarge
 	}
-	for len(s.files) > 0 && (s.bytes+size > s.config.MaxBytes || len(s.files) >= maxFiles) {
+	for len(s.files) > 0 && (s.bytes+size > limits.MaxBytes || len(s.files) >= maxFiles) {
 		s.removeOldest("size")
 	}
 	free, err := s.freeBytes(s.dir)
@@ -68,14 +69,14 @@ func (s *shelf) makeRoom(size int64) error {
 		return err
 	}
 	// Where something else has filled the disk past what evidence could give back, what there is stays.
-	allowed := s.bytes + free - s.config.KeepFree - size
+	allowed := s.bytes + free - limits.KeepFree - size
 	if allowed < 0 {
 		return diskFull
 	}
 	for len(s.files) > 0 && s.bytes > allowed {
 		s.removeOldest("disk")
 	}
-	if s.bytes > allowed || s.bytes+size > s.config.MaxBytes {
+	if s.bytes > allowed || s.bytes+size > limits.MaxBytes {
 		return writeFailed
 	}
 	return nil
@@ -88,7 +89,7 @@ func (s *shelf) removeOldest(reason string) {
 	path := s.path(oldest.name)
 	if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		if !s.stuck {
-			s.config.Log.Warn("cannot remove old evidence; check the disk and the folder's owner, and restart", "err", err)
+			s.config.Load().Log.Warn("cannot remove old evidence; check the disk and the folder's owner, and restart", "err", err)
 		}
 		s.stuck = true
 		return

@@ -1,6 +1,7 @@
 package feed
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -22,11 +23,34 @@ type Command struct {
 	Camera, Line string
 	// By is "mqtt", "sparkplug", "local" or "shift".
 	By string
+	// Who is for the log: all that is known of the sender.
+	Who string
 }
 
 // Do carries out a command, and returns once it is stored. After any error but ErrBadCommand, it holds in memory only.
 func (f *Feed) Do(command Command) error {
-	c := f.byName[command.Camera]
+	if err := f.accept(command); err != nil {
+		return err
+	}
+	f.log.Info("command", "name", command.Name, "camera", command.Camera, "line", command.Line, "by", command.By,
+		"who", cmp.Or(command.Who, command.By))
+	if command.Name == AcceptView {
+		if f.config.AcceptView != nil {
+			f.config.AcceptView(command.Camera)
+		}
+		return nil
+	}
+	if err := f.flush(); err != nil {
+		return fmt.Errorf("reset, but not yet stored: %w", err)
+	}
+	return nil
+}
+
+// accept checks a command, and does a reset before the config can change.
+func (f *Feed) accept(command Command) error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	c := f.inConfig(command.Camera)
 	switch {
 	case command.Name != ResetTotals && command.Name != AcceptView:
 		return fmt.Errorf("%w: %.64q is neither %s nor %s", ErrBadCommand, command.Name, ResetTotals, AcceptView)
@@ -34,19 +58,8 @@ func (f *Feed) Do(command Command) error {
 		return fmt.Errorf("%w: no camera %.64q in the config", ErrBadCommand, command.Camera)
 	case command.Line != "" && !slices.ContainsFunc(c.config.Lines, func(line Part) bool { return line.Name == command.Line }):
 		return fmt.Errorf("%w: camera %s has no line %.64q", ErrBadCommand, c.name, command.Line)
-	}
-	f.log.Info("command", "name", command.Name, "camera", c.name, "line", command.Line, "by", command.By)
-	if command.Name == AcceptView {
-		if f.config.AcceptView != nil {
-			f.config.AcceptView(c.name)
-		}
-		return nil
-	}
-	f.mu.Lock()
-	f.reset(c, command.Line, command.By)
-	f.mu.Unlock()
-	if err := f.flush(); err != nil {
-		return fmt.Errorf("reset, but not yet stored: %w", err)
+	case command.Name == ResetTotals:
+		f.reset(c, command.Line, command.By)
 	}
 	return nil
 }

@@ -2,6 +2,7 @@ package feed
 
 import (
 	"log/slog"
+	"slices"
 	"time"
 )
 
@@ -38,6 +39,15 @@ type Camera struct {
 	ModbusAddress       int
 	// LabelsFromModel is set when no classes in the config chose the Labels, so that another model would change them.
 	LabelsFromModel bool
+}
+
+// SameTags reports whether two configs of a camera give the same tags, so that a state of one is a state of the other.
+func (c *Camera) SameTags(other *Camera) bool {
+	same := func(a, b []Part) bool {
+		return slices.EqualFunc(a, b, func(a, b Part) bool { return a.Name == b.Name && slices.Equal(a.Labels, b.Labels) })
+	}
+	return c == other || slices.Equal(c.Labels, other.Labels) &&
+		same(c.Zones, other.Zones) && same(c.Lines, other.Lines) && same(c.Rules, other.Rules) && same(c.Classifiers, other.Classifiers)
 }
 
 // Part is a zone, a line, a rule or a classifier.

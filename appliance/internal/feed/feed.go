@@ -9,7 +9,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"log/slog"
-	"slices"
 	"strconv"
 	"sync"
 	"time"
@@ -38,19 +37,20 @@ var (
 
 // Feed is safe for any number of goroutines.
 type Feed struct {
+	// config has the present Shifts and MaxBytes, which the lock guards. Its Cameras and Readers are those of Open.
 	config Config
 	log    *slog.Logger
 	clock  clock
 	// run begins this process's ids, which so stay unique even in a copy of the folder, or if a seq is not stored.
-	run        string
-	epoch      string
-	ageAtBoot  time.Duration
-	configured []*camera
-	// byName holds the configured cameras, and never changes.
-	byName map[string]*camera
+	run       string
+	epoch     string
+	ageAtBoot time.Duration
+	// reconfiguring is taken before any other lock, by whatever changes the cameras' configs or ends them all.
+	reconfiguring sync.Mutex
 
 	// wake holds a token whenever the writer may have work.
 	wake                 chan struct{}
+	copies               chan copyRequest
 	closing, writerEnded chan struct{}
 	ticking              sync.WaitGroup
 	closeOnce            sync.Once
@@ -58,6 +58,9 @@ type Feed struct {
 
 	mu   sync.Mutex
 	head head
+	// configured and listed are in config order. They are replaced, never changed.
+	configured []*camera
+	listed     []*Camera
 	// cameras also holds those that have left the config.
 	cameras map[string]*camera
 	readers map[string]*Reader
@@ -87,10 +90,10 @@ type camera struct {
 	config *Camera
 	ledger
 	unsaved bool
-	// shown trails the ledger's totals until they are on disk.
-	shown map[string]LineTotals
-	state pipeline.State
-	flaps flaps
+	// stored trails the ledger's totals until they are on disk, and shown is its configured part.
+	stored, shown map[string]LineTotals
+	state         pipeline.State
+	flaps         flaps
 	// telling keeps quality events in order while their evidence is fetched. It is taken before the Feed's lock.
 	telling sync.Mutex
 }
@@ -100,19 +103,17 @@ func Open(config Config) (*Feed, error) { return open(config, systemClock(), nil
 
 // open calls beforeWrite, unless it is nil, ahead of each write to the store. Its error is taken for the disk's.
 func open(config Config, clock clock, beforeWrite func() error) (*Feed, error) {
-	config.MaxBytes = max(cmp.Or(config.MaxBytes, DefaultMaxBytes), MinBytes)
-	config.Cameras = slices.Clone(config.Cameras)
+	config.MaxBytes = sizeCap(config.MaxBytes)
 	f := &Feed{
 		config: config, log: cmp.Or(config.Log, slog.New(slog.DiscardHandler)), clock: clock, run: rand.Text(),
 		wake: make(chan struct{}, 1), closing: make(chan struct{}), writerEnded: make(chan struct{}),
-		byName: map[string]*camera{}, cameras: map[string]*camera{}, readers: map[string]*Reader{}, watchers: map[*Watcher]bool{},
+		copies: make(chan copyRequest), cameras: map[string]*camera{}, readers: map[string]*Reader{}, watchers: map[*Watcher]bool{},
 	}
 	w, err := newWriter(f, beforeWrite)
 	if err != nil {
 		return nil, err
 	}
 	w.round()
-	w.shrink()
 	go w.run()
 	f.ticking.Go(f.keepTime)
 	return f, nil
@@ -121,14 +122,14 @@ func open(config Config, clock clock, beforeWrite func() error) (*Feed, error) {
 // Epoch names the store. It is the same for as long as the Feed is open.
 func (f *Feed) Epoch() string { return f.epoch }
 
-// Record stores an event and raises its totals. It never waits for the disk.
+// Record stores an event and raises its totals. It never waits for the disk, and ignores a camera that is not in the config.
 func (f *Feed) Record(camera string, at time.Time, event count.Event, evidence Evidence) {
-	c := f.byName[camera]
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	c := f.inConfig(camera)
 	if c == nil {
 		return
 	}
-	f.mu.Lock()
-	defer f.mu.Unlock()
 	if !f.nextShift.IsZero() && !f.clock.wall().Before(f.nextShift) {
 		f.checkShifts()
 	}

@@ -2,6 +2,7 @@ package feed
 
 import (
 	"fmt"
+	"maps"
 	"time"
 
 	"gantry/pipeline"
@@ -23,6 +24,16 @@ type ledger struct {
 
 func newLedger(age time.Duration) ledger {
 	return ledger{Lines: map[string]LineTotals{}, Quality: pipeline.Bad, Reason: pipeline.ReasonStarting, Since: age}
+}
+
+// totals returns a copy that shares nothing.
+func (l *ledger) totals() map[string]LineTotals {
+	lines := maps.Clone(l.Lines)
+	for name, line := range lines {
+		line.ByLabel = maps.Clone(line.ByLabel)
+		lines[name] = line
+	}
+	return lines
 }
 
 func (l *ledger) blindAt(age time.Duration) time.Duration {

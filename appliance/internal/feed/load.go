@@ -94,7 +94,7 @@ func (f *Feed) restore(stored contents, showedMore bool) {
 		if showedMore {
 			l.Seq = 0
 		}
-		f.cameras[name] = &camera{name: name, ledger: l}
+		f.cameras[name] = &camera{name: name, ledger: l, stored: l.totals()}
 	}
 	for name, at := range stored.cursors {
 		f.addReader(name, at.within(stored))
@@ -148,12 +148,7 @@ func (f *Feed) camera(name string) *camera {
 
 // begin applies the config, and makes the events for what happened while the box was down.
 func (f *Feed) begin() {
-	for i := range f.config.Cameras {
-		config := &f.config.Cameras[i]
-		c := f.camera(config.Name)
-		c.config, c.state, c.shown = config, config.Blank().State, config.configured(c.Lines)
-		f.configured, f.byName[c.name] = append(f.configured, c), c
-	}
+	f.setCameras(f.config.Cameras)
 	for _, name := range f.config.Readers {
 		f.Reader(name)
 	}

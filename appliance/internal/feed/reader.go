@@ -51,6 +51,10 @@ type Reader struct {
 func (f *Feed) Reader(name string) *Reader {
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	return f.reader(name)
+}
+
+func (f *Feed) reader(name string) *Reader {
 	if f.readers[name] == nil {
 		f.addReader(name, cursor{Acked: f.head.Last})
 		f.due = true

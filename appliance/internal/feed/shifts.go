@@ -50,6 +50,7 @@ func (f *Feed) checkShifts() {
 	now, checked := f.clock.wall().Round(0), f.head.ShiftsChecked
 	f.head.ShiftsChecked = now.UTC()
 	if len(f.config.Shifts.Times) == 0 {
+		f.nextShift = time.Time{}
 		return
 	}
 	var last time.Time

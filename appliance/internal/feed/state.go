@@ -35,14 +35,16 @@ func ended(reason pipeline.Reason) bool {
 
 // State shows a camera's new state at once, whatever the disk does. Its Blind is replaced by the store's.
 func (f *Feed) State(state pipeline.State) {
-	c := f.byName[state.Camera]
+	f.mu.Lock()
+	c := f.inConfig(state.Camera)
+	f.mu.Unlock()
 	if c == nil {
 		return
 	}
 	c.telling.Lock()
 	defer c.telling.Unlock()
 	if f.show(c, state) {
-		f.tellQuality(c)
+		f.tellQuality(c, false)
 	}
 }
 
@@ -53,7 +55,7 @@ func (f *Feed) show(c *camera, state pipeline.State) (changed bool) {
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.stopped {
+	if f.stopped || c.config == nil {
 		return false
 	}
 	if changed = state.Quality != c.state.Quality || state.Reason != c.state.Reason; changed {
@@ -67,11 +69,12 @@ func (f *Feed) show(c *camera, state pipeline.State) (changed bool) {
 	return changed
 }
 
-// tellQuality makes the event for a camera's newest change, if its ration allows. The caller holds c.telling.
-func (f *Feed) tellQuality(c *camera) {
+// tellQuality makes the event for a camera's newest change, if its ration allows or it is the last.
+// The caller holds c.telling.
+func (f *Feed) tellQuality(c *camera, last bool) {
 	f.mu.Lock()
 	at := c.flaps.changedAt
-	allowed := c.flaps.untold > 0 && (f.stopped || c.flaps.allow(f.age()))
+	allowed := c.flaps.untold > 0 && (last || f.stopped || c.flaps.allow(f.age()))
 	f.mu.Unlock()
 	if !allowed {
 		return
@@ -89,9 +92,9 @@ func (f *Feed) tellQuality(c *camera) {
 
 // tellUntold makes the quality events that had to wait for their ration.
 func (f *Feed) tellUntold() {
-	for _, c := range f.configured {
+	for _, c := range f.configuredNow() {
 		c.telling.Lock()
-		f.tellQuality(c)
+		f.tellQuality(c, false)
 		c.telling.Unlock()
 	}
 }
@@ -100,6 +103,10 @@ func (f *Feed) tellUntold() {
 func (f *Feed) Cameras() []View {
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	return f.views()
+}
+
+func (f *Feed) views() []View {
 	views, now := make([]View, len(f.configured)), f.clock.wall()
 	for i, c := range f.configured {
 		views[i] = f.view(c, now)

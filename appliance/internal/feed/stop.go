@@ -3,20 +3,17 @@ package feed
 import (
 	"errors"
 	"time"
-
-	"gantry/pipeline"
 )
 
 // Stop marks every camera that has not ended as stopped and the box as offline, and waits until that is stored.
 // Readers and watchers go on until Close.
 func (f *Feed) Stop() {
-	for _, c := range f.configured {
-		f.mu.Lock()
-		running := !ended(c.state.Reason)
-		f.mu.Unlock()
-		if running {
-			f.State(pipeline.State{Camera: c.name, Time: f.clock.wall(), Quality: pipeline.Bad, Reason: pipeline.ReasonStopped})
-		}
+	f.reconfiguring.Lock()
+	defer f.reconfiguring.Unlock()
+	for _, c := range f.configuredNow() {
+		c.telling.Lock()
+		f.end(c)
+		c.telling.Unlock()
 	}
 	f.mu.Lock()
 	f.stopped = true
@@ -27,6 +24,13 @@ func (f *Feed) Stop() {
 	f.mu.Unlock()
 	_ = f.flush() // the alarm tells of a failure, and so does Close
 	f.SetStatus(nil)
+}
+
+// Stopped reports whether Stop has ended the cameras.
+func (f *Feed) Stopped() bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.stopped
 }
 
 // Close stores the last acknowledgements and unlocks the folder. Its error says that something could not be stored.

@@ -18,6 +18,17 @@ type View struct {
 	Epoch string
 }
 
+// Stopped is the view for an output that ends to leave behind. It is the same, and changed is false, if the camera has ended.
+func (v View) Stopped() (stopped View, changed bool) {
+	if ended(v.State.Reason) {
+		return v, false
+	}
+	v.State = pipeline.State{
+		Camera: v.Camera.Name, Time: v.State.Time, Blind: v.State.Blind, Quality: pipeline.Bad, Reason: pipeline.ReasonStopped,
+	}
+	return v, true
+}
+
 // Totals counts crossings.
 type Totals struct {
 	In  uint64 `json:"in"`

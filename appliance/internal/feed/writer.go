@@ -25,6 +25,8 @@ type writer struct {
 	keepsDamaged bool
 	// Events through floor are gone, and through dropped also from the file. Those through saved are in the file.
 	dropped, floor, saved uint64
+	// maxBytes is the cap that writes keep to, and fitted the one that the file's length was last brought down to.
+	maxBytes, fitted int64
 	// whole asks the next write for every ledger, changed or not.
 	whole             bool
 	marked            bool
@@ -51,6 +53,8 @@ func (w *writer) run() {
 			return
 		case <-w.feed.wake:
 			w.round()
+		case request := <-w.feed.copies:
+			request.done <- w.copyTo(request.to)
 		}
 	}
 }
@@ -66,6 +70,7 @@ func (w *writer) round() {
 			w.marked = w.folder.setMarked(ahead)
 		}
 		w.finish(b)
+		w.shrink()
 	}
 	w.look()
 	f.mu.Lock()
@@ -92,6 +97,9 @@ func (w *writer) take() *batch {
 		return nil
 	}
 	b := &batch{events: f.tail, last: f.head.Last, waiters: f.waiters, totals: map[*camera]map[string]LineTotals{}}
+	if w.maxBytes = f.config.MaxBytes; w.file != nil && w.maxBytes != w.fitted {
+		w.file.SetMaxBytes(w.maxBytes)
+	}
 	f.tail, f.waiters, f.due, f.dueSoon = nil, nil, false, false
 	if w.failure == nil || retry || len(b.waiters) > 0 {
 		f.head.Age, f.head.Wall, f.head.Boot, f.head.Uptime = f.catchUp(), f.clock.wall().UTC(), f.clock.boot, f.clock.uptime()
@@ -101,8 +109,8 @@ func (w *writer) take() *batch {
 		if b.values != nil && (c.unsaved || w.whole) {
 			b.values[cameraPrefix+name] = mustJSON(c.ledger)
 		}
-		if c.unsaved && c.config != nil {
-			b.totals[c] = c.config.configured(c.Lines)
+		if c.unsaved {
+			b.totals[c] = c.totals()
 		}
 		c.unsaved = false
 	}
@@ -126,8 +134,11 @@ func (w *writer) finish(b *batch) {
 	}
 	f.disk.failure, f.disk.hung = w.failure, false
 	for c, totals := range b.totals {
-		if !maps.EqualFunc(totals, c.shown, sameTotals) {
-			c.shown = totals
+		if c.stored = totals; c.config == nil {
+			continue
+		}
+		if shown := c.config.configured(totals); !maps.EqualFunc(shown, c.shown, sameTotals) {
+			c.shown = shown
 			f.announce(c, f.clock.wall())
 		}
 	}

@@ -11,7 +11,7 @@ import (
 
 // newWriter opens the store, and gives the Feed what it holds.
 func newWriter(f *Feed, beforeWrite func() error) (*writer, error) {
-	w := &writer{feed: f, folder: folder{dir: f.config.Dir}, beforeWrite: beforeWrite, whole: true}
+	w := &writer{feed: f, folder: folder{dir: f.config.Dir}, beforeWrite: beforeWrite, whole: true, maxBytes: f.config.MaxBytes}
 	if err := w.folder.lock(); err != nil && !spool.IsFull(err) {
 		return nil, err
 	}
@@ -40,7 +40,7 @@ func newWriter(f *Feed, beforeWrite func() error) (*writer, error) {
 func (w *writer) load() (stored contents, err error) {
 	var values map[string][]byte
 	path := w.folder.store()
-	if w.file, values, err = spool.Open(path, w.feed.config.MaxBytes); err == nil {
+	if w.file, values, err = spool.Open(path, w.maxBytes); err == nil {
 		stored, err = decodeContents(values)
 	}
 	switch {
@@ -87,7 +87,7 @@ func (w *writer) create(change spool.Change) (err error) {
 		w.keepsDamaged = true
 		w.feed.log.Error("kept the damaged store; move it away to clear the alarm", "file", kept)
 	}
-	w.file, err = spool.Create(w.folder.store(), w.feed.config.MaxBytes, change)
+	w.file, err = spool.Create(w.folder.store(), w.maxBytes, change)
 	return err
 }
 
@@ -108,12 +108,17 @@ func (w *writer) look() {
 // shrink brings the file down to a cap that has been lowered.
 func (w *writer) shrink() {
 	f := w.feed
-	if w.failure != nil || w.file.Size() <= f.config.MaxBytes+f.config.MaxBytes/4 {
+	if w.failure != nil || w.fitted == w.maxBytes {
+		return
+	}
+	if w.fitted = w.maxBytes; w.file.Size() <= w.maxBytes+w.maxBytes/4 {
 		return
 	}
 	if err := w.file.Shrink(); err != nil {
 		f.log.Warn("cannot shrink the store to its max_size", "err", err)
 	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
 	f.disk.bytes = w.file.Size()
 }
 

@@ -22,7 +22,7 @@ func (w *writer) save(b *batch) error {
 		}
 	}
 	f := w.feed
-	budget := int64(eventsShare * float64(f.config.MaxBytes))
+	budget := int64(eventsShare * float64(w.maxBytes))
 	entries, size := make([]spool.Entry, len(b.events)), int64(0)
 	for i, event := range b.events {
 		entries[i] = event.entry(mustJSON(event.payload()))

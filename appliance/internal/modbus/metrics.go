@@ -8,6 +8,7 @@ const (
 	dropMalformed  = "malformed"
 	dropNotReading = "not_reading"
 	dropDisplaced  = "displaced"
+	dropNotAllowed = "not_allowed"
 )
 
 type metrics struct {
@@ -29,7 +30,7 @@ func newMetrics(clients func() int) *metrics {
 	for _, outcome := range outcomes {
 		m.requests.WithLabelValues(outcome)
 	}
-	for _, cause := range []string{dropIdle, dropMalformed, dropNotReading, dropDisplaced} {
+	for _, cause := range []string{dropIdle, dropMalformed, dropNotReading, dropDisplaced, dropNotAllowed} {
 		m.drops.WithLabelValues(cause)
 	}
 	return m

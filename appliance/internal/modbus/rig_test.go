@@ -48,7 +48,7 @@ func (p pipes) Close() error {
 
 func newRig(t *testing.T, snapshot func() Snapshot) *rig {
 	r := &rig{t: t, pipes: pipes{arrivals: make(chan net.Conn)}}
-	r.Server = serve(r.pipes, snapshot, slog.New(slog.NewTextHandler(&r.log, nil)))
+	r.Server = serve(r.pipes, nil, snapshot, slog.New(slog.NewTextHandler(&r.log, nil)))
 	t.Cleanup(r.Server.Close)
 	return r
 }

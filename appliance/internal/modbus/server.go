@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"net/netip"
 	"os"
 	"sync"
 	"syscall"
@@ -27,12 +28,17 @@ const (
 	warnInterval   = time.Minute
 )
 
-// Config says where to listen, as host:port.
-type Config struct{ Listen string }
+// Config says where to listen, as host:port, and to whom.
+type Config struct {
+	Listen string
+	// Allow holds the clients that may connect. Empty allows all.
+	Allow []netip.Prefix
+}
 
 // Server answers Modbus clients until it is closed.
 type Server struct {
 	listener net.Listener
+	allowed  allowList
 	snapshot func() Snapshot
 	log      *slog.Logger
 	clients  clients
@@ -40,7 +46,13 @@ type Server struct {
 	running  sync.WaitGroup
 
 	warnMu sync.Mutex
-	warned map[string]time.Time // by message
+	warned map[string]warning // by message
+}
+
+// warning is when a message was last logged, and how often it has come up since.
+type warning struct {
+	at       time.Time
+	unlogged int
 }
 
 // Start binds the port and serves the feed.
@@ -50,10 +62,10 @@ func Start(config Config, f *feed.Feed, log *slog.Logger) (*Server, error) {
 		return nil, err
 	}
 	log.Info("listening", "server", "modbus", "address", listener.Addr().String())
-	if bound, ok := listener.Addr().(*net.TCPAddr); ok && !bound.IP.IsLoopback() {
+	if bound, ok := listener.Addr().(*net.TCPAddr); ok && !bound.IP.IsLoopback() && len(config.Allow) == 0 {
 		log.Warn("this port is open to the network, and asks for no login", "server", "modbus")
 	}
-	return serve(listener, func() Snapshot { return Take(f) }, log), nil
+	return serve(listener, config.Allow, func() Snapshot { return Take(f) }, log), nil
 }
 
 func listen(address string) (net.Listener, error) {
@@ -70,10 +82,10 @@ func listen(address string) (net.Listener, error) {
 	return listener, nil
 }
 
-func serve(listener net.Listener, snapshot func() Snapshot, log *slog.Logger) *Server {
+func serve(listener net.Listener, allow []netip.Prefix, snapshot func() Snapshot, log *slog.Logger) *Server {
 	s := &Server{
-		listener: listener, snapshot: snapshot, log: log.With("server", "modbus"),
-		clients: clients{open: map[net.Conn]activity{}}, warned: map[string]time.Time{},
+		listener: listener, allowed: newAllowList(allow), snapshot: snapshot, log: log.With("server", "modbus"),
+		clients: clients{open: map[net.Conn]activity{}}, warned: map[string]warning{},
 	}
 	s.metrics = newMetrics(s.clients.count)
 	s.running.Go(s.accept)
@@ -99,6 +111,13 @@ func (s *Server) accept() {
 		if err != nil { // such as too many open files, which may pass
 			s.warn("cannot accept a client", "err", err)
 			time.Sleep(acceptPause)
+			continue
+		}
+		// Before admit, so that a stranger never displaces a PLC.
+		if client := conn.RemoteAddr(); !s.allowed.has(client) {
+			s.metrics.drops.WithLabelValues(dropNotAllowed).Inc()
+			s.warn("refused a client; if it may read, add it to modbus.allow", "client", client.String())
+			conn.Close()
 			continue
 		}
 		if displaced := s.clients.admit(conn); displaced != nil {
@@ -153,15 +172,18 @@ func (s *Server) countTimeout(err error, cause string) {
 	}
 }
 
-// warn logs each message at most once in warnInterval. The metrics count every case.
+// warn logs each message at most once in warnInterval, with the number of cases since its last line.
 func (s *Server) warn(message string, attributes ...any) {
 	s.warnMu.Lock()
-	due := time.Since(s.warned[message]) >= warnInterval
+	last := s.warned[message]
+	last.unlogged++
+	times, due := last.unlogged, time.Since(last.at) >= warnInterval
 	if due {
-		s.warned[message] = time.Now()
+		last = warning{at: time.Now()}
 	}
+	s.warned[message] = last
 	s.warnMu.Unlock()
 	if due {
-		s.log.Warn(message, attributes...)
+		s.log.Warn(message, append(attributes, "times", times)...)
 	}
 }

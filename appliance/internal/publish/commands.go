@@ -6,6 +6,7 @@ import (
 	"crypto/subtle"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"log/slog"
 	"strings"
 	"time"
@@ -121,7 +122,7 @@ func (c *commands) serve(ctx context.Context, conn *broker.Conn) error {
 		case <-ctx.Done():
 		case <-conn.Alive().Done():
 		case next := <-c.queue:
-			payload, err := json.Marshal(c.do(next))
+			payload, err := json.Marshal(c.do(next, conn.Broker()))
 			if err == nil {
 				err = conn.Send(broker.Message{Topic: cameraTopic(c.prefix, next.camera, answerLevel), Payload: payload, QoS: 1})
 			}
@@ -142,7 +143,7 @@ func (c *commands) discard() {
 	}
 }
 
-func (c *commands) do(next command) answerBody {
+func (c *commands) do(next command, through broker.Broker) answerBody {
 	answer := answerBody{Schema: schema, Camera: next.camera, ID: next.ID, Command: next.Command}
 	err, key := next.refusal, next.key(next.camera)
 	switch {
@@ -150,7 +151,12 @@ func (c *commands) do(next command) answerBody {
 	case next.ID != nil && c.store.isDone(key):
 		answer.Repeat = true
 	default:
-		err = c.feed.Do(feed.Command{Name: next.Command, Camera: next.camera, Line: next.line(), By: "mqtt"})
+		// A broker does not say who published a message, so the token and the sender's own id are all there is.
+		who := "holder of the mqtt.commands token, through broker " + through.Address
+		if next.ID != nil {
+			who += strings.ReplaceAll(fmt.Sprintf(", id %v", next.ID), c.token, "***")
+		}
+		err = c.feed.Do(feed.Command{Name: next.Command, Camera: next.camera, Line: next.line(), By: "mqtt", Who: who})
 		// Any other error says that the command was done, and that the disk failed.
 		if errors.Is(err, feed.ErrBadCommand) {
 			c.feed.RefusedCommand()

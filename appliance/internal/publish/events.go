@@ -26,7 +26,7 @@ type flight struct {
 // sendEvents publishes the stored events in order, from the first that no broker has acknowledged.
 // When ctx ends it goes on until none is left, or for drainTime.
 func (p *Publisher) sendEvents(ctx context.Context, conn *broker.Conn) error {
-	reader := p.feed.Reader(Reader)
+	reader := p.events
 	reader.Rewind()
 	flights := make(chan flight, window-2) // and one at each end
 	var helpers sync.WaitGroup

@@ -56,6 +56,7 @@ type Publisher struct {
 	config   Config
 	log      *slog.Logger
 	feed     *feed.Feed
+	events   *feed.Reader
 	store    *store
 	states   *states
 	commands *commands
@@ -63,6 +64,9 @@ type Publisher struct {
 
 	connected                                             atomic.Bool
 	connections, detectionsSent, eventsSent, offline, lag atomic.Uint64
+
+	// signedOff is set once a broker has the last states. Only the goroutine that connects uses it.
+	signedOff bool
 
 	stop    context.CancelFunc
 	running sync.WaitGroup
@@ -84,8 +88,8 @@ func start(config Config, stateDir string, f *feed.Feed, log *slog.Logger, heart
 	}
 	ctx, stop := context.WithCancel(context.Background())
 	p := &Publisher{
-		config: config, log: log, feed: f, store: store, stop: stop,
-		states:   &states{prefix: config.Prefix, feed: f, period: heartbeat, heartbeats: map[string]uint64{}},
+		config: config, log: log, feed: f, events: f.Reader(Reader), store: store, stop: stop,
+		states:   &states{prefix: config.Prefix, feed: f, store: store, period: heartbeat, heartbeats: map[string]uint64{}},
 		commands: newCommands(config, f, store, log),
 		results:  make(chan pipeline.Result, resultQueueSize),
 	}
@@ -94,6 +98,9 @@ func start(config Config, stateDir string, f *feed.Feed, log *slog.Logger, heart
 	}}
 	p.running.Go(func() {
 		broker.Keep(ctx, config.Brokers, options, log.With("prefix", config.Prefix), func(conn *broker.Conn) error { return p.serve(ctx, conn) })
+		if !p.signedOff && !f.Stopped() {
+			store.setInterrupted()
+		}
 	})
 	return p, nil
 }
@@ -130,7 +137,8 @@ func (p *Publisher) Stats() Stats {
 	}
 }
 
-// Close publishes the last states and events, and disconnects. Stop the feed before it, and close the feed after.
+// Close publishes the last states and events, and disconnects. Cameras that still run are left as stopped, so another
+// Publisher may follow on the same feed. At the box's end, stop the feed before it, and close the feed after.
 func (p *Publisher) Close() {
 	p.stop()
 	p.running.Wait()

@@ -35,6 +35,7 @@ func (p *Publisher) serve(ctx context.Context, conn *broker.Conn) error {
 	senders.Wait()
 	p.connected.Store(false)
 	err := context.Cause(conn.Alive())
+	p.signedOff = err == nil
 	conn.Close()
 	guard.Wait()
 	p.discardResults()
@@ -43,15 +44,6 @@ func (p *Publisher) serve(ctx context.Context, conn *broker.Conn) error {
 
 // prepare comes before the first state, so that whoever sees the box online can command it.
 func (p *Publisher) prepare(conn *broker.Conn) error {
-	var clearings []broker.Message
-	for _, camera := range p.store.removedCameras(conn.Broker()) {
-		clearings = append(clearings, broker.Message{Topic: cameraTopic(p.config.Prefix, camera, stateLevel), QoS: 1, Retain: true})
-	}
-	if err := conn.Send(clearings...); err != nil {
-		return err
-	}
-	p.store.cleared(conn.Broker())
-
 	err := conn.Subscribe(cameraTopic(p.config.Prefix, "+", commandLevel), 1, p.commands.receive)
 	if !errors.Is(err, broker.ErrSubscriptionRefused) {
 		return err

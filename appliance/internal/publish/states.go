@@ -2,7 +2,9 @@ package publish
 
 import (
 	"context"
+	"maps"
 	"reflect"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -17,6 +19,7 @@ const boxSpacing = time.Second
 type states struct {
 	prefix string
 	feed   *feed.Feed
+	store  *store
 	period time.Duration
 	// heartbeats counts each topic's messages.
 	heartbeats      map[string]uint64
@@ -43,21 +46,26 @@ func (s *states) send(ctx context.Context, conn *broker.Conn) error {
 	defer ticker.Stop()
 	var last told
 	for beat, boxDue, stopping := false, true, false; ; {
-		views, boxChanged := s.take(watcher, beat)
+		changes := s.take(watcher, beat, stopping)
 		countOvertaken()
+		if changes.Reconfigured {
+			if err := s.follow(conn, changes.Cameras); err != nil {
+				return err
+			}
+		}
 		var bodies []topicBody
-		for _, view := range views {
+		for _, view := range changes.Views {
 			topic := cameraTopic(s.prefix, view.Camera.Name, stateLevel)
 			bodies = append(bodies, topicBody{topic, newStateBody(view, s.nextHeartbeat(topic))})
 		}
 		// The status comes last, so that a reader who sees the box come online never pairs that with a state from before a crash.
-		if boxDue || boxChanged {
+		if boxDue || changes.Box {
 			bodies = append(bodies, s.boxBodies(&last, boxDue, stopping)...)
 		}
 		if err := retain(conn, bodies); err != nil {
 			return err
 		}
-		s.sent.Add(uint64(len(views)))
+		s.sent.Add(uint64(len(changes.Views)))
 		if stopping {
 			return nil
 		}
@@ -76,23 +84,50 @@ func (s *states) send(ctx context.Context, conn *broker.Conn) error {
 	}
 }
 
-// take returns the changes, and for a heartbeat the present view of each camera that has none.
-func (s *states) take(watcher *feed.Watcher, beat bool) (views []feed.View, boxChanged bool) {
-	if !beat {
-		return watcher.Take()
+// take adds to the changes, for a heartbeat, the present view of each camera that has none, and at a stop a last view
+// of each that still runs.
+func (s *states) take(watcher *feed.Watcher, beat, stopping bool) feed.Changes {
+	if !beat && !stopping {
+		return watcher.TakeChanges()
 	}
 	present := s.feed.Cameras() // first, so that no view is followed by an older one
-	views, boxChanged = watcher.Take()
-	changed := map[string]bool{}
-	for _, view := range views {
-		changed[view.Camera.Name] = true
-	}
+	changes := watcher.TakeChanges()
+	newest, changed := map[string]feed.View{}, map[string]bool{}
 	for _, view := range present {
-		if !changed[view.Camera.Name] {
-			views = append(views, view)
+		newest[view.Camera.Name] = view
+	}
+	for _, view := range changes.Views {
+		newest[view.Camera.Name], changed[view.Camera.Name] = view, true
+	}
+	for _, camera := range changes.Cameras {
+		view, due := newest[camera.Name], !changed[camera.Name]
+		if stopping {
+			view, due = view.Stopped()
+		}
+		if due {
+			changes.Views = append(changes.Views, view)
 		}
 	}
-	return views, boxChanged
+	return changes
+}
+
+// follow clears what the broker retains of cameras that have left the config, now or while it was away.
+func (s *states) follow(conn *broker.Conn, cameras []*feed.Camera) error {
+	names, inUse := make([]string, len(cameras)), []string{boxTopic(s.prefix)}
+	for i, camera := range cameras {
+		names[i], inUse = camera.Name, append(inUse, cameraTopic(s.prefix, camera.Name, stateLevel))
+	}
+	maps.DeleteFunc(s.heartbeats, func(topic string, _ uint64) bool { return !slices.Contains(inUse, topic) })
+	s.store.follow(names)
+	var clearings []broker.Message
+	for _, topic := range s.store.toClear(conn.Broker()) {
+		clearings = append(clearings, broker.Message{Topic: topic, QoS: 1, Retain: true})
+	}
+	if err := conn.Send(clearings...); err != nil {
+		return err
+	}
+	s.store.cleared(conn.Broker())
+	return nil
 }
 
 func (s *states) nextHeartbeat(topic string) uint64 {

@@ -6,9 +6,11 @@ import (
 	"fmt"
 	"io/fs"
 	"log/slog"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
+	"sync"
 
 	"gantry/appliance/internal/broker"
 )
@@ -28,35 +30,48 @@ type record struct {
 	Prefix string `json:"prefix"`
 	// Cameras may have a retained state under Prefix, on some broker.
 	Cameras []string `json:"cameras"`
+	// Interrupted says that a reload ended the publishing under Prefix, and no broker could be told.
+	Interrupted bool `json:"interrupted,omitempty"`
+	// Retired holds the topics of an earlier prefix that was left like that.
+	Retired []string `json:"retired,omitempty"`
 	// Commands holds the keys of those done, oldest first.
 	Commands []string `json:"commands,omitempty"`
 }
 
 // store remembers which retained topics this box has yet to clear, and which commands it has done.
-// One goroutine uses it at a time.
 type store struct {
+	path string
+	log  *slog.Logger
+
+	mu sync.Mutex
 	record
-	path    string
-	log     *slog.Logger
-	current []string
-	removed []string
-	// uncleared holds the addresses of the brokers that may still retain a removed camera.
-	uncleared map[string]bool
+	current, removed []string
+	// uncleared holds, by a broker's address, the topics that it may still retain and should not.
+	uncleared map[string][]string
 }
 
 func openStore(dir string, config Config, cameras []string, log *slog.Logger) (*store, error) {
-	s := &store{path: filepath.Join(dir, storeFile), log: log, current: cameras, uncleared: map[string]bool{}}
+	s := &store{path: filepath.Join(dir, storeFile), log: log, uncleared: map[string][]string{}}
 	if err := s.load(); err != nil {
 		return nil, err
 	}
-	// Topics under an earlier prefix stay: this folder may be a copy from a box that still publishes there.
-	if s.Prefix == config.Prefix {
-		s.removed = slices.DeleteFunc(slices.Clone(s.Cameras), func(name string) bool { return slices.Contains(s.current, name) })
+	changed := s.Interrupted || s.Prefix != config.Prefix
+	// Topics under an earlier prefix otherwise stay: this folder may be a copy from a box that still publishes there.
+	if s.Prefix != config.Prefix {
+		if s.Interrupted {
+			s.Retired = slices.Concat(s.Retired, []string{statusTopic(s.Prefix), boxTopic(s.Prefix)}, s.stateTopics(s.Cameras))
+			s.Retired = slices.Compact(slices.Sorted(slices.Values(s.Retired)))
+		}
+		s.Cameras = nil
 	}
+	s.Prefix, s.Interrupted, s.current = config.Prefix, false, s.Cameras
 	for _, broker := range config.Brokers {
-		s.uncleared[broker.Address] = true
+		s.uncleared[broker.Address] = slices.Clone(s.Retired)
 	}
-	s.update(config.Prefix, slices.Concat(s.current, s.removed))
+	if changed {
+		s.save()
+	}
+	s.follow(cameras)
 	return s, nil
 }
 
@@ -88,32 +103,71 @@ func readRecord(path string) (record, error) {
 	return r, nil
 }
 
-// removedCameras lists the cameras whose retained state the broker should drop.
-func (s *store) removedCameras(broker broker.Broker) []string {
-	if !s.uncleared[broker.Address] {
-		return nil
+func (s *store) stateTopics(cameras []string) (topics []string) {
+	for _, camera := range cameras {
+		topics = append(topics, cameraTopic(s.Prefix, camera, stateLevel))
 	}
-	return s.removed
+	return topics
+}
+
+func without(list, unwanted []string) []string {
+	return slices.DeleteFunc(slices.Clone(list), func(item string) bool { return slices.Contains(unwanted, item) })
+}
+
+// follow takes the cameras of the config. It must come before the first state of a new one, or a crash could leave that behind.
+func (s *store) follow(cameras []string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	gone := without(s.current, cameras)
+	s.current, s.removed = cameras, append(without(s.removed, cameras), gone...)
+	for address, topics := range s.uncleared {
+		s.uncleared[address] = append(without(topics, s.stateTopics(cameras)), s.stateTopics(gone)...)
+	}
+	s.update(s.Retired)
+}
+
+// toClear lists the retained topics that the broker should drop.
+func (s *store) toClear(broker broker.Broker) []string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.uncleared[broker.Address]
 }
 
 // cleared notes that the broker has dropped them. They are forgotten once every broker has.
 func (s *store) cleared(broker broker.Broker) {
-	delete(s.uncleared, broker.Address)
-	if len(s.uncleared) == 0 {
-		s.update(s.Prefix, s.current)
-	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.uncleared[broker.Address] = nil
+	left := slices.Concat(slices.Collect(maps.Values(s.uncleared))...)
+	s.removed = slices.DeleteFunc(s.removed, func(camera string) bool {
+		return !slices.Contains(left, cameraTopic(s.Prefix, camera, stateLevel))
+	})
+	s.update(slices.DeleteFunc(slices.Clone(s.Retired), func(topic string) bool { return !slices.Contains(left, topic) }))
 }
 
-func (s *store) update(prefix string, cameras []string) {
-	if prefix != s.Prefix || !slices.Equal(cameras, s.Cameras) {
-		s.Prefix, s.Cameras = prefix, cameras
+func (s *store) update(retired []string) {
+	if cameras := slices.Concat(s.current, s.removed); !slices.Equal(cameras, s.Cameras) || !slices.Equal(retired, s.Retired) {
+		s.Cameras, s.Retired = cameras, retired
 		s.save()
 	}
 }
 
-func (s *store) isDone(command string) bool { return slices.Contains(s.Commands, command) }
+func (s *store) setInterrupted() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.Interrupted = true
+	s.save()
+}
+
+func (s *store) isDone(command string) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Contains(s.Commands, command)
+}
 
 func (s *store) setDone(command string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	s.Commands = append(s.Commands[max(0, len(s.Commands)+1-rememberedCommands):], command)
 	s.save()
 }

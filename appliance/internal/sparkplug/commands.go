@@ -49,8 +49,8 @@ func (s *session) onDeviceCommand(m broker.Message) {
 	}
 	camera := m.Topic[strings.LastIndexByte(m.Topic, '/')+1:]
 	var writable []control
-	if known := s.controls.Load(); known != nil {
-		writable = (*known)[camera]
+	if known := s.writable.Load(); known != nil && (*known)[camera] != nil {
+		writable = controls((*known)[camera])
 	}
 	s.ignore(m, eachWrite(m, func(name string, on bool) error {
 		i := slices.IndexFunc(writable, func(c control) bool { return c.name == name })
@@ -58,14 +58,21 @@ func (s *session) onDeviceCommand(m broker.Message) {
 			return fmt.Errorf("no birth of this device lists %.80q as a control", name)
 		}
 		if on {
+			command := writable[i].command
+			command.Who = s.sender()
 			select {
-			case s.writes <- writable[i].command:
+			case s.writes <- command:
 			default:
 				return fmt.Errorf("%d writes are waiting already", maxWaitingWrites)
 			}
 		}
 		return nil
 	}))
+}
+
+// sender is all that is known of who sent a command: Sparkplug carries no login, and a broker does not pass its own on.
+func (s *session) sender() string {
+	return "a host in group " + s.config.Group + ", through broker " + s.conn.Broker().Address
 }
 
 // eachWrite passes on every Boolean metric of a command, once for each name, and returns the first fault.

@@ -47,28 +47,21 @@ func (s *session) device(camera string) *device {
 	return nil
 }
 
-// currentViews empties the watcher, so that nothing it gives later is older than the views returned.
-func (s *session) currentViews() []feed.View {
-	s.watcher.Take()
-	views := s.feed.Cameras()
-	meanwhile, _ := s.watcher.Take()
-	for _, view := range meanwhile {
-		if i := slices.IndexFunc(views, func(v feed.View) bool { return v.Camera == view.Camera }); i >= 0 {
-			views[i] = view
-		}
-	}
-	return views
-}
-
 // births sends NBIRTH and every DBIRTH. A lost camera is born too, with null values, so that hosts have its tags and
 // its history has somewhere to go; its DDEATH follows.
 func (s *session) births() error {
 	take(s.rebirth)
-	views := s.currentViews()
+	views := s.watcher.Skip()
+	for _, d := range s.devices {
+		if !slices.ContainsFunc(views, func(view feed.View) bool { return view.Camera.Name == d.name() }) {
+			if err := s.bury(d); err != nil {
+				return err
+			}
+		}
+	}
 	s.born, s.seq = time.Now(), 0
 	var own []metric
 	devices, metrics := make([]*device, len(views)), make([][]metric, len(views))
-	writable := map[string][]control{}
 	var wereDead []*device
 	for i, view := range views {
 		d := &device{names: newCameraNames(view.Camera.Name)}
@@ -80,13 +73,12 @@ func (s *session) births() error {
 		devices[i] = d
 		metrics[i], onNode = d.see(view)
 		own = append(own, onNode...)
-		writable[d.name()] = controls(view.Camera)
 		if old != nil && old.dead && !d.lostAt.IsZero() {
 			wereDead = append(wereDead, d)
 		}
 	}
 	s.devices = devices
-	s.controls.Store(&writable)
+	s.listControls()
 	s.stats.births.Add(1)
 	s.stats.online.Store(1)
 	if err := s.send("NBIRTH", "", s.own.birth(nodeBirth(s.bdSeq, s.feed.Box(), own), s.born)); err != nil {
@@ -120,17 +112,24 @@ func (s *session) bury(d *device) error {
 }
 
 func (s *session) sendChanges() error {
-	views, boxChanged := s.watcher.Take()
-	for _, view := range views {
-		d := s.device(view.Camera.Name)
-		if d == nil || d.view.Camera != view.Camera {
-			return s.births() // the set of metrics has changed
-		}
-		if err := s.sendView(d, view); err != nil {
+	changes := s.watcher.TakeChanges()
+	if changes.Reconfigured {
+		if err := s.removeDevices(changes.Cameras); err != nil {
 			return err
 		}
 	}
-	if !boxChanged {
+	for _, view := range changes.Views {
+		var err error
+		if d := s.device(view.Camera.Name); d != nil && d.view.Camera.SameTags(view.Camera) {
+			err = s.sendView(d, view)
+		} else {
+			err = s.replaceDevice(d, view)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	if !changes.Box {
 		return nil
 	}
 	return s.sendData("", s.own.changes(boxMetrics(s.feed.Box()), time.Now(), false))

@@ -108,12 +108,12 @@ func (t *table) birth(metrics []metric, at time.Time) []*payloadpb.Metric {
 	return out
 }
 
-// changes encodes the metrics that differ from those sent. It gives none if only drifting ones do, unless driftDue.
+// changes encodes the birth's metrics that differ from those sent. It gives none if only drifting ones do, unless driftDue.
 func (t *table) changes(metrics []metric, at time.Time, driftDue bool) []*payloadpb.Metric {
 	var changed []metric
 	worthSending := driftDue
 	for _, m := range metrics {
-		if old := t.sent[m.name]; old != m {
+		if old, listed := t.sent[m.name]; listed && old != m {
 			changed = append(changed, m)
 			worthSending = worthSending || !m.drifts || old.quality != m.quality
 		}

@@ -64,6 +64,9 @@ type Node struct {
 	// Only the goroutine that connects uses these.
 	bdSeq, nextBdSeq uint8
 	bdSeqUnstored    bool
+	// twins have been warned of.
+	twins         [][2]string
+	rebirthsAsked int64
 
 	stop    context.CancelFunc
 	running sync.WaitGroup
@@ -80,9 +83,7 @@ func start(config Config, pace pace, source *feed.Feed, log *slog.Logger) *Node 
 		config: config, pace: pace, feed: source, events: source.Reader(Reader), log: log.With("output", "sparkplug"),
 		writes: make(chan feed.Command, maxWaitingWrites), nextBdSeq: uint8(source.Number(bdSeqKey)), stop: stop,
 	}
-	for _, pair := range caseTwins(source.Cameras()) {
-		n.log.Warn("two names differ only by case, and some hosts will merge them; rename one", "first", pair[0], "second", pair[1])
-	}
+	n.warnOfTwins()
 	options := broker.Options{TLS: config.TLS, ClientID: config.ClientID, Will: n.nextWill}
 	n.running.Go(func() {
 		broker.Keep(ctx, config.Brokers, options, n.log, func(conn *broker.Conn) error { return n.serve(ctx, conn) })
@@ -91,7 +92,8 @@ func start(config Config, pace pace, source *feed.Feed, log *slog.Logger) *Node 
 	return n
 }
 
-// Close publishes the last changes and the deaths, and disconnects. Stop the feed first, and close it afterwards.
+// Close publishes the last changes and the deaths, and disconnects. Another Node may follow on the same feed.
+// At the box's end, stop the feed first, and close it afterwards.
 func (n *Node) Close() {
 	n.stop()
 	n.running.Wait()

@@ -27,8 +27,8 @@ type session struct {
 	host                *hostWatch
 	rebirth, nextServer chan struct{}
 	sawRetained         atomic.Bool
-	// controls holds, by camera, what the last births listed as writable.
-	controls atomic.Pointer[map[string][]control]
+	// writable holds, by name, the cameras as their last births listed them.
+	writable atomic.Pointer[map[string]*feed.Camera]
 	courier  *courier
 
 	watcher *feed.Watcher
@@ -133,6 +133,7 @@ func (s *session) run(ctx context.Context) error {
 		case <-s.host.gone:
 			return errHostOffline
 		case <-s.nextServer:
+			s.log.Info("command", "name", "next_server", "by", "sparkplug", "who", s.sender())
 			return errNextServer
 		case <-s.rebirth:
 			err = s.beReborn(ctx)
@@ -154,6 +155,9 @@ func (s *session) run(ctx context.Context) error {
 
 // beReborn answers all the requests that come within the pause with one set of births, and sends no data until then.
 func (s *session) beReborn(ctx context.Context) error {
+	if s.rebirthsAsked++; isWorthLogging(s.rebirthsAsked) {
+		s.log.Info("command", "name", "rebirth", "by", "sparkplug", "who", s.sender(), "so_far", s.rebirthsAsked)
+	}
 	select {
 	case <-time.After(time.Until(s.born.Add(s.pace.rebirth))):
 	case <-ctx.Done():

@@ -10,6 +10,9 @@ type stats struct {
 	online, births, messages, events, historical, ignoredCommands, ignoredStates atomic.Int64
 }
 
+// Connected reports whether the node is born on a broker.
+func (n *Node) Connected() bool { return n.stats.online.Load() == 1 }
+
 // Collector exports the node's counters.
 func (n *Node) Collector() prometheus.Collector {
 	const prefix = "gantry_sparkplug_"

@@ -47,7 +47,7 @@ func openHandle(path string, maxBytes int64, readOnly bool) (*handle, error) {
 	}
 	_, err := guard(func() (err error) {
 		if h.db, err = bolt.Open(path, 0o640, options); err == nil {
-			h.db.AllocSize = int(min(maxBytes/32, 4<<20))
+			h.db.AllocSize = growthStep(maxBytes)
 			h.info, err = h.file.Stat()
 		}
 		return err
@@ -58,6 +58,8 @@ func openHandle(path string, maxBytes int64, readOnly bool) (*handle, error) {
 	}
 	return h, nil
 }
+
+func growthStep(maxBytes int64) int { return int(min(maxBytes/32, 4<<20)) }
 
 func classify(err error) error {
 	for _, damage := range []error{

@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"strconv"
 
@@ -198,6 +199,20 @@ func (f *File) Shrink() error {
 	return f.replace(func(db *bolt.DB) error {
 		return f.handle.use(func() error { return bolt.Compact(db, f.handle.db, bytesPerCommit) })
 	})
+}
+
+// SetMaxBytes fits the steps in which the file grows to another cap.
+func (f *File) SetMaxBytes(maxBytes int64) {
+	f.maxBytes, f.handle.db.AllocSize = maxBytes, growthStep(maxBytes)
+}
+
+// CopyTo writes the whole file, which is consistent between any two commits.
+func (f *File) CopyTo(w io.Writer) error {
+	if err := f.handle.inPlace(); err != nil {
+		return err
+	}
+	_, err := io.CopyN(w, io.NewSectionReader(f.handle.file, 0, f.Size()), f.Size())
+	return err
 }
 
 // Close writes nothing.
