@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 
 	"gantry/appliance/internal/config"
@@ -12,23 +13,36 @@ import (
 	"gantry/pipeline/infer/repository"
 )
 
-// Set holds one of each model, which its cameras share. The zero value is empty.
-type Set struct {
-	detectors, classifiers sync.Map // by name
+// model is a *pipeline.Detector or a *pipeline.Classifier.
+type model interface {
+	Admit(*repository.Model) error
+	Follow() error
+	Require(labels []string)
+	Close()
 }
+
+// key is a model as a config names it, such as yolov8s:2.
+type key struct {
+	name       string
+	classifier bool
+}
+
+// Set holds one of each model, which its cameras share. The zero value is empty.
+// Any goroutine may call Admit, and one at a time the rest.
+type Set struct{ models sync.Map }
 
 // Settings returns the camera's, with its models.
 func (s *Set) Settings(ctx context.Context, repo *repository.Repository, camera config.Camera) (pipeline.CameraConfig, error) {
 	settings := camera.Pipeline()
 	for _, name := range camera.Models {
-		detector, err := shared(ctx, &s.detectors, repo, name, pipeline.NewDetector)
+		detector, err := shared(ctx, s, repo, key{name: name}, pipeline.NewDetector)
 		if err != nil {
 			return settings, fmt.Errorf("camera %s: %w", camera.Name, err)
 		}
 		settings.Detectors = append(settings.Detectors, detector)
 	}
 	for _, c := range camera.Classifiers {
-		classifier, err := shared(ctx, &s.classifiers, repo, c.Model, pipeline.NewClassifier)
+		classifier, err := shared(ctx, s, repo, key{name: c.Model, classifier: true}, pipeline.NewClassifier)
 		if err != nil {
 			return settings, fmt.Errorf("camera %s: %w", camera.Name, err)
 		}
@@ -38,26 +52,46 @@ func (s *Set) Settings(ctx context.Context, repo *repository.Repository, camera 
 }
 
 // shared holds no lock while it opens a model: a pin loads one, and the repository then calls Admit.
-func shared[T any](ctx context.Context, held *sync.Map, repo *repository.Repository, name string,
-	open func(context.Context, *repository.Repository, string) (*T, error),
-) (*T, error) {
-	if model, ok := held.Load(name); ok {
-		return model.(*T), nil
+func shared[T model](ctx context.Context, s *Set, repo *repository.Repository, k key,
+	open func(context.Context, *repository.Repository, string) (T, error),
+) (T, error) {
+	if held, ok := s.models.Load(k); ok {
+		return held.(T), held.(T).Follow()
 	}
-	model, err := open(ctx, repo, name)
+	opened, err := open(ctx, repo, k.name)
 	if err == nil {
-		held.Store(name, model)
+		s.models.Store(k, opened)
 	}
-	return model, err
+	return opened, err
 }
 
 // Admit refuses a new version that a camera could not go on with.
-func (s *Set) Admit(model *repository.Model) (err error) {
-	ask := func(_, held any) bool {
-		err = errors.Join(err, held.(interface{ Admit(*repository.Model) error }).Admit(model))
-		return true
+func (s *Set) Admit(candidate *repository.Model) (err error) {
+	for _, held := range s.models.Range {
+		err = errors.Join(err, held.(model).Admit(candidate))
 	}
-	s.detectors.Range(ask)
-	s.classifiers.Range(ask)
 	return err
+}
+
+// Require asks of new versions only the labels that these cameras claim.
+func (s *Set) Require(cameras []Claims) {
+	for k, held := range s.models.Range {
+		var labels []string
+		for _, claims := range cameras {
+			labels = append(labels, claims[k.(key)]...)
+		}
+		slices.Sort(labels)
+		held.(model).Require(slices.Compact(labels))
+	}
+}
+
+// Keep is Require that also lets go of the models that none of these cameras uses. All other cameras must have ended.
+func (s *Set) Keep(cameras []Claims) {
+	s.Require(cameras)
+	for k, held := range s.models.Range {
+		if !slices.ContainsFunc(cameras, func(claims Claims) bool { return claims.uses(k.(key)) }) {
+			s.models.Delete(k)
+			held.(model).Close()
+		}
+	}
 }

@@ -23,7 +23,7 @@ func TestALogThatNobodyReadsStopsNoCamera(t *testing.T) {
 	defer close(terminal.resumed)
 	ctx, stop := context.WithCancel(t.Context())
 	ended := make(chan error, 1)
-	go func() { ended <- Run(ctx, r.config, slog.New(slog.NewTextHandler(terminal, nil))) }()
+	go func() { ended <- Run(ctx, r.config, nil, slog.New(slog.NewTextHandler(terminal, nil))) }()
 	r.client.Await("box/cameras/dock/state", has("quality", "good"))
 	stop()
 	if err := <-ended; err != nil {

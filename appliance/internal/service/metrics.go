@@ -56,9 +56,9 @@ type collector func(samples)
 func (collector) Describe(chan<- *prometheus.Desc)      {}
 func (c collector) Collect(to chan<- prometheus.Metric) { c(samples{to: to}) }
 
-func cameraCollector(cameras []camera) collector {
+func cameraCollector(cameras func() []camera) collector {
 	return func(s samples) {
-		for _, camera := range cameras {
+		for _, camera := range cameras() {
 			writeCameraStats(s.with("camera", camera.name), camera.Stats())
 			writeCameraState(s.with("camera", camera.name), camera.State())
 		}
@@ -70,11 +70,13 @@ func writeCameraStats(s samples, stats pipeline.Stats) {
 	s.counter("camera_received_bytes_total", "Size of the pictures that arrived.", stats.ReceivedBytes)
 	s.counter("camera_frames_analysed_total", "Pictures that gave a result.", stats.Analysed)
 	for cause, count := range map[string]uint64{
-		"skipped": stats.Skipped, "overflow": stats.Overflowed, "no_keyframe": stats.Unreferenced,
-		"decode_error": stats.DecodeErrors, "detect_error": stats.DetectErrors,
+		"skipped": stats.Skipped, "shed": stats.Shed, "expired": stats.Expired, "overflow": stats.Overflowed,
+		"no_keyframe": stats.Unreferenced, "decode_error": stats.DecodeErrors, "detect_error": stats.DetectErrors,
 	} {
 		s.with("cause", cause).counter("camera_frames_dropped_total", "Pictures that gave no result.", count)
 	}
+	s.counter("camera_frames_unchanged_total", "Results for which the motion gate spared the models.", stats.Unchanged)
+	s.flag("camera_shedding", "1 if a picture was shed, expired or overflowed in the last 10 s.", stats.Shedding)
 	s.counter("camera_gaps_total", "Losses within a connection.", stats.Gaps)
 	s.counter("camera_disconnects_total", "Connections that ended or failed.", stats.Disconnects)
 	if !stats.LastResult.IsZero() {

@@ -5,19 +5,18 @@ import (
 	"log/slog"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
 	"gantry/appliance/internal/box"
 	"gantry/appliance/internal/config"
-	"gantry/appliance/internal/control"
 	"gantry/appliance/internal/evidence"
 	"gantry/appliance/internal/feed"
 	"gantry/appliance/internal/modbus"
 	"gantry/appliance/internal/publish"
 	"gantry/appliance/internal/sparkplug"
-	"gantry/pipeline"
 )
 
 // leastKeptFree is the disk that evidence leaves to the system, however small the store of events is.
@@ -25,96 +24,87 @@ const leastKeptFree = 512e6
 
 // plant is all that faces the control room: the feed, and the outputs that read it.
 type plant struct {
-	log       *slog.Logger
-	feed      *feed.Feed
-	evidence  *evidence.Store
-	publisher *publish.Publisher // nil without a broker
-	control   *control.Server
-	// outputs each end one reader of the feed.
-	outputs []func()
+	log      *slog.Logger
+	feed     *feed.Feed
+	tags     tags // as the feed has them
+	evidence *evidence.Store
+	stopBox  func()
 
-	mu        sync.Mutex
-	recorders map[string]*evidence.Recorder
-	cameras   map[string]*pipeline.Camera
-	// toAccept holds the cameras whose view was accepted while their models loaded.
+	modbus    output[modbus.Config]
+	mqtt      output[publish.Config]
+	sparkplug output[sparkplug.Config]
+	// Each is nil while its output is off.
+	publisher atomic.Pointer[publish.Publisher]
+	node      atomic.Pointer[sparkplug.Node]
+
+	mu      sync.Mutex
+	cameras map[string]camera
+	// toAccept holds the cameras whose view was accepted while they were not running.
 	toAccept map[string]bool
 }
 
-func openPlant(c *config.Config, metrics prometheus.Registerer, log *slog.Logger) (*plant, error) {
-	p := &plant{
-		log: log, recorders: map[string]*evidence.Recorder{}, cameras: map[string]*pipeline.Camera{}, toAccept: map[string]bool{},
-	}
-	var readers []string
+// tags is the part of a config that the feed holds.
+type tags struct {
+	cameras  []feed.Camera
+	shifts   feed.Shifts
+	readers  []string
+	maxBytes int64
+}
+
+func tagsOf(c *config.Config) tags {
+	t := tags{cameras: c.FeedCameras(), shifts: c.Shifts, maxBytes: c.StoreBytes}
 	if c.MQTT != nil {
-		readers = append(readers, publish.Reader)
+		t.readers = append(t.readers, publish.Reader)
 	}
 	if c.Sparkplug != nil {
-		readers = append(readers, sparkplug.Reader)
+		t.readers = append(t.readers, sparkplug.Reader)
 	}
-	var err error
+	return t
+}
+
+func openPlant(c *config.Config, metrics prometheus.Registerer, log *slog.Logger) (p *plant, err error) {
+	p = &plant{log: log, tags: tagsOf(c), cameras: map[string]camera{}, toAccept: map[string]bool{}}
 	if p.feed, err = feed.Open(feed.Config{
-		Dir: c.StateDir, MaxBytes: c.StoreBytes, Shifts: c.Shifts, Cameras: c.FeedCameras(), Readers: readers, Log: log,
+		Dir: c.StateDir, MaxBytes: p.tags.maxBytes, Shifts: p.tags.shifts, Cameras: p.tags.cameras, Readers: p.tags.readers, Log: log,
 		AcceptView:      p.acceptView,
 		QualityEvidence: func(camera string, at time.Time) feed.Evidence { return p.recorder(camera).Quality(at) },
 	}); err != nil {
 		return nil, err
 	}
-	metrics.MustRegister(p.feed.Collector())
-	if err = p.openEvidence(c, metrics); err == nil {
-		err = p.startOutputs(c, metrics)
+	p.watchBox(c.StateDir)
+	p.defineOutputs(c.StateDir)
+	// Evidence is opened even if no camera keeps any, so that old files are still served, and age out.
+	if p.evidence, err = evidence.Open(p.evidenceSettings(c)); err == nil {
+		err = p.openOutputs(c)
 	}
 	if err != nil {
 		p.close()
 		return nil, err
 	}
+	metrics.MustRegister(p.feed.Collector(), p.evidence.Collector(), &p.modbus, &p.mqtt, &p.sparkplug)
 	return p, nil
 }
 
-// openEvidence does so even if no camera keeps any, so that old files are still served, and age out.
-func (p *plant) openEvidence(c *config.Config, metrics prometheus.Registerer) (err error) {
+func (p *plant) evidenceSettings(c *config.Config) evidence.Config {
 	settings := c.Evidence
 	settings.Dir, settings.KeepFree, settings.Log = filepath.Join(c.StateDir, "evidence"), max(leastKeptFree, 2*c.StoreBytes), p.log
-	if p.evidence, err = evidence.Open(settings); err != nil {
-		return err
-	}
-	metrics.MustRegister(p.evidence.Collector())
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	for _, camera := range c.Cameras {
-		if camera.Evidence != nil {
-			p.recorders[camera.Name] = p.evidence.Camera(camera.Name, *camera.Evidence)
-		}
-	}
-	return nil
+	return settings
 }
 
-// startOutputs binds first, so that a start that fails on a port says nothing to a broker.
-func (p *plant) startOutputs(c *config.Config, metrics prometheus.Registerer) (err error) {
-	if c.Modbus != nil {
-		server, err := modbus.Start(*c.Modbus, p.feed, p.log)
-		if err != nil {
+// follow changes what differs from the config. Its removed and changed cameras must have ended.
+func (p *plant) follow(c *config.Config) error {
+	p.closeOutputs(c)
+	if next := tagsOf(c); !same(p.tags, next) {
+		p.tags = tags{} // unknown, should this fail halfway
+		if err := p.feed.Reconfigure(next.cameras, next.shifts, next.readers, next.maxBytes); err != nil {
 			return err
 		}
-		p.outputs = append(p.outputs, server.Close)
-		metrics.MustRegister(server.Collector())
+		p.tags = next
 	}
-	// A read-only disk has no room for a socket, and is no reason to stay down.
-	if p.control, err = control.Listen(c.StateDir, p.feed, p.log); err != nil {
-		p.log.Warn("`gantry command` will not work", "err", err)
+	if err := p.openOutputs(c); err != nil {
+		return err
 	}
-	p.watchBox(c.StateDir)
-	if c.MQTT != nil {
-		if p.publisher, err = publish.Start(*c.MQTT, c.StateDir, p.feed, p.log); err != nil {
-			return err
-		}
-		p.outputs = append(p.outputs, p.publisher.Close)
-		metrics.MustRegister(mqttCollector(p.publisher))
-	}
-	if c.Sparkplug != nil {
-		node := sparkplug.Start(*c.Sparkplug, p.feed, p.log)
-		p.outputs = append(p.outputs, node.Close)
-		metrics.MustRegister(node.Collector())
-	}
+	p.evidence.SetLimits(p.evidenceSettings(c)) // last, as what it deletes cannot be put back
 	return nil
 }
 
@@ -122,32 +112,38 @@ func (p *plant) watchBox(dir string) {
 	ctx, cancel := context.WithCancel(context.Background())
 	var watching sync.WaitGroup
 	watching.Go(func() { box.Watch(ctx, dir, p.feed.SetBox) })
-	p.outputs = append(p.outputs, func() {
+	p.stopBox = func() {
 		cancel()
 		watching.Wait()
-	})
+	}
 }
 
 // recorder returns nil, which records nothing, for a camera that keeps no evidence.
 func (p *plant) recorder(camera string) *evidence.Recorder {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.recorders[camera]
+	return p.cameras[camera].recorder
 }
 
-func (p *plant) attach(name string, camera *pipeline.Camera) {
+func (p *plant) attach(c camera) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.cameras[name] = camera; p.toAccept[name] {
-		delete(p.toAccept, name)
-		camera.AcceptView()
+	if p.cameras[c.name] = c; p.toAccept[c.name] {
+		delete(p.toAccept, c.name)
+		c.AcceptView()
 	}
+}
+
+func (p *plant) detach(name string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	delete(p.cameras, name)
 }
 
 func (p *plant) acceptView(name string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if camera := p.cameras[name]; camera != nil {
+	if camera, running := p.cameras[name]; running {
 		camera.AcceptView()
 	} else {
 		p.toAccept[name] = true
@@ -156,13 +152,9 @@ func (p *plant) acceptView(name string) {
 
 // close tells the plant that the box has stopped. The cameras must have ended, and the engines must still be open.
 func (p *plant) close() {
-	p.control.Close()
 	p.feed.Stop()
-	var closing sync.WaitGroup
-	for _, end := range p.outputs {
-		closing.Go(end)
-	}
-	closing.Wait()
+	p.closeOutputs(&config.Config{})
+	p.stopBox()
 	if p.evidence != nil {
 		p.evidence.Close()
 	}

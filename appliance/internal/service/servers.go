@@ -1,7 +1,11 @@
 package service
 
 import (
-	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"net"
+	"slices"
 	"time"
 
 	"gantry/appliance/internal/config"
@@ -20,14 +24,88 @@ func ports(addresses config.Server) daemon.Ports {
 	return daemon.Ports{HTTP: port("http", addresses.HTTP), GRPC: port("grpc", addresses.GRPC), Metrics: port("metrics", addresses.Metrics)}
 }
 
-func (s *service) serveModels() {
-	options := kserve.Options{Log: s.log, Metrics: s.servers.Metrics, BesideCameras: len(s.cameras) > 0}
-	for _, camera := range s.config.Cameras {
-		if len(camera.Models) > 0 {
-			options.DefaultModel = cmp.Or(options.DefaultModel, camera.Models[0])
+func certificatesOf(server config.Server) digest {
+	files := server.Access.TLS
+	return digestOf(files.CertFile, files.KeyFile, files.ClientCAFile)
+}
+
+// followServer never leaves a port open that both configs lock: locks come before a move, and go after it.
+func (s *service) followServer(next config.Server) error {
+	s.serverTouched = true
+	certificates := certificatesOf(next)
+	steps := []func() error{
+		func() error { return s.guard.Update(next.Access) },
+		func() error { return s.servers.Move(ports(next)) },
+	}
+	if len(next.Access.Tokens) == 0 {
+		slices.Reverse(steps)
+	}
+	for _, step := range steps {
+		if err := step(); err != nil {
+			return err
 		}
 	}
-	s.api = kserve.New(s.repository, options)
+	s.certificates = certificates
+	return nil
+}
+
+// restoreServer does not read the certificates again unless it must: a refused reload takes nothing new.
+func (s *service) restoreServer() error {
+	if !s.serverTouched {
+		return nil
+	}
+	return s.followServer(s.config.Server)
+}
+
+// listeners are a config's addresses, by key.
+func listeners(c *config.Config) map[string]string {
+	addresses := map[string]string{"server.http": c.Server.HTTP, "server.grpc": c.Server.GRPC, "server.metrics": c.Server.Metrics}
+	if c.Modbus != nil {
+		addresses["modbus.listen"] = c.Modbus.Listen
+	}
+	return addresses
+}
+
+// checkPorts binds each new port for a moment. One that this process holds can be tried only in the switch.
+func checkPorts(old, next *config.Config) error {
+	number := func(address string) string {
+		_, port, _ := net.SplitHostPort(address) // empty for a server that is off
+		return port
+	}
+	held := map[string]bool{"": true}
+	for _, address := range listeners(old) {
+		held[number(address)] = true
+	}
+	var failures []error
+	wanted := listeners(next)
+	for _, key := range slices.Sorted(maps.Keys(wanted)) {
+		if held[number(wanted[key])] {
+			continue
+		}
+		listener, err := net.Listen("tcp", wanted[key])
+		if err != nil {
+			failures = append(failures, fmt.Errorf("%s: %w; set it to a free port of this machine that this user may have", key, err))
+			continue
+		}
+		listener.Close()
+	}
+	return errors.Join(failures...)
+}
+
+// defaultModel is the first camera's first.
+func defaultModel(c *config.Config) string {
+	for _, camera := range c.Cameras {
+		if len(camera.Models) > 0 {
+			return camera.Models[0]
+		}
+	}
+	return ""
+}
+
+func (s *service) serveModels() {
+	s.api = kserve.New(s.repository, kserve.Options{
+		Log: s.log, Metrics: s.servers.Metrics, Guard: s.guard, DefaultModel: defaultModel(s.config), BesideCameras: len(s.config.Cameras) > 0,
+	})
 	s.servers.Metrics.MustRegister(servermetrics.New(s.repository, servermetrics.Options{}))
 	s.servers.ServeModels(s.api.HTTP(), s.api.GRPC())
 }

@@ -5,18 +5,23 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"os"
 	"path/filepath"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
+	"gantry/appliance/internal/access"
 	"gantry/appliance/internal/cameramodels"
 	"gantry/appliance/internal/config"
+	"gantry/appliance/internal/control"
 	"gantry/appliance/internal/daemon"
 	"gantry/appliance/internal/engines"
 	"gantry/appliance/internal/evidence"
 	"gantry/appliance/internal/kserve"
+	"gantry/appliance/internal/overview"
 	"gantry/appliance/internal/version"
 	"gantry/pipeline/decode"
 	"gantry/pipeline/infer"
@@ -33,49 +38,95 @@ type engineSet interface {
 	Close() error
 }
 
+// service is changed by one goroutine at a time: the one that starts and stops it, and in between serveReloads.
 type service struct {
-	config      *config.Config
 	log         *slog.Logger
 	openEngines func(context.Context) (engineSet, error)
 	hangLimit   time.Duration
+	started     time.Time
+
+	hangups  <-chan os.Signal
+	requests chan reloadRequest
+	// stopping is closed when no more requests are taken.
+	stopping chan struct{}
 
 	// Each part is nil until it has started.
+	guard      *access.Guard
 	servers    *daemon.Servers
 	plant      *plant
+	control    *control.Server
 	engines    engineSet
 	repository *repository.Repository
 	models     cameramodels.Set
-	cameras    []camera
 	api        *kserve.Server
+	work       *tasks
+	meter      overview.Meter
+
+	// certificates are those that the guard has read. serverTouched is set once a reload has reached the guard or the ports.
+	certificates  digest
+	serverTouched bool
+
+	// The goroutine that changes these may read them without the lock. The config and the cameras are replaced, never edited.
+	mu      sync.Mutex
+	config  *config.Config
+	cameras []camera
+	reloads reloads
 
 	detectorFailed atomic.Bool
 }
 
+// tasks are the goroutines of a service that is ready. They all end with the first that fails.
+type tasks struct {
+	*errgroup.Group
+	ctx context.Context
+}
+
+func (t *tasks) child() (context.Context, context.CancelFunc) { return context.WithCancel(t.ctx) }
+func (t *tasks) ending() bool                                 { return t.ctx.Err() != nil }
+
+// keep runs a task that cannot fail.
+func (t *tasks) keep(task func(context.Context)) {
+	t.Go(func() error {
+		task(t.ctx)
+		return nil
+	})
+}
+
 // Run works until ctx ends, which is no error, or until something fails that only a restart can mend.
 // In that case the models are left loaded, as their engine may never answer again, and the process should exit.
-func Run(ctx context.Context, config *config.Config, log *slog.Logger) error {
+// Each of hangups, which should have room for one and may be nil, reloads the config from its Path.
+func Run(ctx context.Context, config *config.Config, hangups <-chan os.Signal, log *slog.Logger) error {
 	log, flush := daemon.WithoutWaiting(log)
 	defer flush()
-	return newService(config, log).run(ctx)
+	s := newService(config, log)
+	s.hangups = hangups
+	return s.run(ctx)
 }
 
 func newService(config *config.Config, log *slog.Logger) *service {
-	return &service{config: config, log: log, hangLimit: infer.HangLimit, openEngines: func(ctx context.Context) (engineSet, error) {
-		return engines.Open(ctx, engines.Config{Engine: config.Models.Engine, CacheDir: filepath.Join(config.StateDir, "cache")}, log)
-	}}
+	now := time.Now()
+	return &service{
+		config: config, log: log, hangLimit: infer.HangLimit, started: now, reloads: reloads{inForce: now},
+		requests: make(chan reloadRequest), stopping: make(chan struct{}),
+		openEngines: func(ctx context.Context) (engineSet, error) {
+			return engines.Open(ctx, engines.Config{Engine: config.Models.Engine, CacheDir: filepath.Join(config.StateDir, "cache")}, log)
+		},
+	}
 }
 
 func (s *service) run(ctx context.Context) error {
 	systemd := daemon.Notifier{Log: s.log}
-	err := s.start(ctx, systemd)
+	cameras, err := s.start(ctx, systemd)
 	if err == nil {
-		err = s.work(ctx, systemd)
+		err = s.serve(ctx, systemd, cameras)
 	} else if ctx.Err() != nil {
 		err = nil // told to stop while starting
 	}
+	close(s.stopping)
 	systemd.Stopping()
 	// The plant hears first: nothing that could hang comes before this.
 	if s.plant != nil {
+		s.control.Close()
 		s.plant.close()
 	}
 	s.stopServers()
@@ -87,51 +138,65 @@ func (s *service) run(ctx context.Context) error {
 
 // start does the quick things first, so that a port in use does not wait for the models, and so that a good state
 // which a crash left on the broker is replaced before they load.
-func (s *service) start(ctx context.Context, systemd daemon.Notifier) (err error) {
-	if s.servers, err = daemon.Listen(ports(s.config.Server), s.log); err != nil {
-		return err
+func (s *service) start(ctx context.Context, systemd daemon.Notifier) (cameras []camera, err error) {
+	if err = s.openDoors(); err != nil {
+		return nil, err
 	}
-	s.servers.Start()
-	if s.plant, err = openPlant(s.config, s.servers.Metrics, s.log); err != nil {
-		return err
-	}
-	s.servers.Routes.Handle(evidence.Route, s.plant.evidence.Handler())
-
 	defer systemd.Loading()()
 	set, err := s.openEngines(ctx)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	s.engines = set
 	if s.repository, err = repository.Open(ctx, repository.Options{
 		Dirs: []string{s.config.Models.Repository}, Backends: s.engines.Backends(), Log: s.log, Admit: s.models.Admit,
 		Control: s.config.Models.Control, PollInterval: s.config.Models.PollInterval, Load: s.firstModels(),
 	}); err != nil {
-		return err
+		return nil, err
 	}
-	s.cameras, err = s.newCameras(ctx)
-	return err
+	return s.prepareCameras(ctx, s.config)
 }
 
-// work returns when every camera has reported its end.
-func (s *service) work(ctx context.Context, systemd daemon.Notifier) error {
+// openDoors starts all that answers without a model.
+func (s *service) openDoors() (err error) {
+	s.certificates = certificatesOf(s.config.Server)
+	if s.guard, err = access.NewGuard(s.config.Server.Access, s.log); err != nil {
+		return err
+	}
+	if s.servers, err = daemon.Listen(ports(s.config.Server), s.guard, s.log); err != nil {
+		return err
+	}
+	s.servers.Metrics.MustRegister(collector(s.writeReloads))
+	s.servers.Start()
+	if s.plant, err = openPlant(s.config, s.servers.Metrics, s.log); err != nil {
+		return err
+	}
+	s.servers.Handle(evidence.Route, access.View, s.plant.evidence.Handler())
+	// A read-only disk has no room for a socket, and is no reason to stay down.
+	if s.control, err = control.Listen(s.config.StateDir, s.plant.feed, s, s.log); err != nil {
+		s.log.Warn("`gantry status`, `reload` and `command` will not work", "err", err)
+	}
+	return nil
+}
+
+// serve returns when every camera has reported its end.
+func (s *service) serve(ctx context.Context, systemd daemon.Notifier, cameras []camera) error {
 	status := describe(s.repository.Models(), s.engines.Choices())
-	s.servers.Metrics.MustRegister(cameraCollector(s.cameras), engineCollector(s.repository.Models), decoderCollector(s.engines.Decoders()))
+	s.servers.Metrics.MustRegister(cameraCollector(s.runningCameras), engineCollector(s.repository.Models), decoderCollector(s.engines.Decoders()))
 	s.serveModels()
 
 	group, ctx := errgroup.WithContext(ctx)
-	for _, camera := range s.cameras {
-		group.Go(func() error { return s.noteFailure(camera.Run(ctx)) })
-	}
+	s.work = &tasks{group, ctx}
+	s.startCameras(cameras)
 	group.Go(func() error { return s.noteFailure(daemon.WatchModels(ctx, s.repository.Running, s.hangLimit)) })
 	group.Go(func() error { return s.servers.Wait(ctx) })
 	s.plant.feed.SetStatus(&status)
-	group.Go(func() error {
-		s.followEngines(ctx, status)
-		return nil
-	})
-	systemd.Ready(fmt.Sprintf("%d cameras, engine %s", len(s.cameras), status.Engine))
-	s.log.Info("ready", "version", version.Version, "cameras", len(s.cameras), "engine", status.Engine, "precision", status.Precision)
+	s.work.keep(func(ctx context.Context) { s.followEngines(ctx, status) })
+	s.work.keep(func(ctx context.Context) { s.meter.Run(ctx, s.loops) })
+	systemd.Ready(fmt.Sprintf("%d cameras, engine %s", len(cameras), status.Engine))
+	s.log.Info("ready", "version", version.Version, "cameras", len(cameras), "engine", status.Engine, "precision", status.Precision)
+	s.work.keep(func(ctx context.Context) { s.feedWatchdog(ctx, systemd) })
+	s.work.keep(s.serveReloads)
 	return group.Wait()
 }
 

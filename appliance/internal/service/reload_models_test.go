@@ -1,0 +1,116 @@
+package service
+
+import (
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"testing"
+
+	"gantry/appliance/internal/testbroker"
+)
+
+func TestANewVersionIsTakenUnlessItLacksALabelInUse(t *testing.T) {
+	const both = "cameras: [{name: dock, classes: [person]}, {name: yard}]"
+	s := newSite(t, both)
+	s.up("dock", "yard")
+	dock := s.loops()["dock"]
+	s.addModel("tiny")
+	s.takes(both, "model tiny version 2 loaded")
+	s.awaitNetworks("tiny:2")
+
+	s.addModel("tiny", "person", "pallet")
+	s.refuses(both, `version 3 has no label "bicycle"`)
+	s.awaitNetworks("tiny:2")
+	s.awaitGood("dock", "yard")
+
+	// One reload gives up the old labels and takes the new one.
+	s.takes("cameras: [{name: dock, classes: [person]}, {name: yard, classes: [pallet]}]", "camera yard restarted", "model tiny version 3 loaded")
+	s.awaitGood("dock", "yard")
+	s.awaitNetworks("tiny:3")
+
+	s.takes("cameras: [{name: dock, classes: [person]}]", "camera yard removed")
+	s.addModel("tiny", "person")
+	s.takes("cameras: [{name: dock, classes: [person]}]", "model tiny version 4 loaded")
+	if s.loops()["dock"] != dock {
+		t.Error("a camera restarted for a version that has its labels")
+	}
+}
+
+func TestACameraThatMadeWayForABrokenVersionComesBack(t *testing.T) {
+	s := newSite(t, dockAlone)
+	s.up("dock")
+	s.addModel("tiny", "pallet")
+	s.write("models/tiny/2/model.onnx", "half a copy")
+	s.configure("cameras: [{name: dock, classes: [pallet]}]")
+	if _, err := s.Reload(t.Context(), "test"); err == nil || !strings.Contains(err.Error(), "tiny_pipeline is not loaded") {
+		t.Fatal(err)
+	}
+	s.awaitGood("dock")
+	s.awaitNetworks("tiny:1")
+}
+
+func TestModelsComeAndGoWithTheirFoldersAndPins(t *testing.T) {
+	s := newSite(t, "")
+	s.up()
+	picture, err := os.ReadFile(s.picture)
+	if err != nil {
+		t.Fatal(err)
+	}
+	s.addModel("other")
+	s.addModel("tiny")
+	s.takes("cameras: [{name: dock, model: other}, {name: yard, model: 'tiny:1'}]",
+		"camera dock added", "camera yard added", "model other version 1 loaded", "model tiny version 1 loaded", "model tiny version 2 loaded")
+	s.awaitGood("dock", "yard")
+	s.awaitNetworks("other:1", "tiny:1", "tiny:2")
+	if status := s.request(t, "/v1/detect", string(picture)); status != http.StatusOK {
+		t.Errorf("the default model gave status %d", status)
+	}
+
+	folders, _ := filepath.Glob(s.dir + "/models/other*") // the pattern is sound
+	for _, folder := range folders {
+		if err := os.RemoveAll(folder); err != nil {
+			t.Fatal(err)
+		}
+	}
+	s.takes(dockAlone, "camera yard removed", "camera dock restarted", "model other unloaded")
+	s.awaitNetworks("tiny:2")
+	if status := s.request(t, "/v1/detect", string(picture)); status != http.StatusOK {
+		t.Errorf("the next default model gave status %d", status)
+	}
+}
+
+// This one runs alone, as it counts for the whole process.
+func TestManyReloadsLeaveNothingBehind(t *testing.T) {
+	s := loneSite(t, dockAlone)
+	s.up("dock")
+	count := func() (goroutines, descriptors int) {
+		open, err := os.ReadDir("/proc/self/fd")
+		if err != nil {
+			t.Fatal(err)
+		}
+		return runtime.NumGoroutine(), len(open)
+	}
+	s.client.Await("box/status", has("online", true))
+	goroutines, descriptors := count()
+	const rounds, slack = 12, 4 // a leak of one in each round must show
+	for i := range rounds {
+		s.configure(fmt.Sprintf("cameras: [{name: c%d, evidence: {snapshot: true}}]\nmqtt: {url: 'tcp://BROKER', prefix: box, client_id: c%[1]d}\n"+
+			"modbus: {listen: '%s'}\nserver: {http: '%s', grpc: '%s', metrics: off}", i,
+			testbroker.FreeAddress(t), testbroker.FreeAddress(t), testbroker.FreeAddress(t)))
+		if _, err := s.Reload(t.Context(), "test"); err != nil {
+			t.Fatal(err)
+		}
+	}
+	s.configure(dockAlone)
+	if _, err := s.Reload(t.Context(), "test"); err != nil {
+		t.Fatal(err)
+	}
+	s.awaitGood("dock")
+	testbroker.Eventually(t, fmt.Sprintf("%d goroutines and %d descriptors", goroutines, descriptors), func() bool {
+		g, d := count()
+		return g <= goroutines+slack && d <= descriptors+slack
+	})
+}
