@@ -29,12 +29,15 @@ type Camera struct {
 	config    CameraConfig
 	sink      Sink
 	openVideo func(capture.Codec, decode.VideoOptions) (decode.Video, error)
+	models    []*served // the detectors, and then the readings' classifiers
+	created   time.Time
 
 	// These belong to the analysis stage.
 	observer *observer
 	clock    mediaClock
 	found    [][]vision.Detection
 	classes  []Class
+	turn     *turn // that it has or has asked for, or nil
 
 	decodeLog, detectLog *foldedLog
 	// Each holds a token when its stage may have work.
@@ -44,13 +47,18 @@ type Camera struct {
 
 	sinkMu sync.Mutex // keeps the sink's calls in order; taken before mu
 
-	mu        sync.Mutex
-	health    *health
-	pacer     pacer
-	backlog   backlog
-	newest    decode.Frame // its Surface is nil when there is none
-	connected bool
-	stats     Stats
+	mu      sync.Mutex
+	health  *health
+	pacer   pacer
+	backlog backlog
+	newest  decode.Frame // its Surface is nil when there is none
+	age     ageLimit
+	// busy says that the analysis is waiting for a model or running one, and holding that its picture may be replaced.
+	busy, holding   bool
+	connected       bool
+	connectionError string
+	stats           Stats
+	lastShed        time.Time
 	// decoding and copying are when the decoder's calls now running began, or zero.
 	decoding, copying time.Time
 }
@@ -66,13 +74,14 @@ func NewCamera(config CameraConfig, sink Sink) (*Camera, error) {
 		return nil, fmt.Errorf("camera %s: %w", config.Name, err)
 	}
 	return &Camera{
-		config: config, sink: sink, observer: observer,
+		config: config, sink: sink, observer: observer, models: config.models(), created: time.Now(),
 		openVideo:   decode.OpenVideo,
 		decodeLog:   &foldedLog{log: config.Log, message: "cannot decode"},
 		detectLog:   &foldedLog{log: config.Log, message: "detection failed"},
 		packetReady: make(chan struct{}, 1), frameReady: make(chan struct{}, 1), lost: make(chan error, 1),
-		health: newHealth(config.Name, config.PictureTimeout, config.MaxResultAge, time.Now()),
+		health: newHealth(&config, time.Now()),
 		pacer:  pacer{period: config.period()},
+		age:    newAgeLimit(&config),
 	}, nil
 }
 
@@ -84,7 +93,7 @@ func (c *Camera) AcceptView() { c.observer.view.accept() }
 // outlives it, but for a call that hangs.
 func (c *Camera) Run(ctx context.Context) error {
 	c.mu.Lock()
-	c.health = newHealth(c.config.Name, c.config.PictureTimeout, c.config.MaxResultAge, time.Now())
+	c.health = newHealth(&c.config, time.Now())
 	starting := c.health.state
 	c.mu.Unlock()
 	c.sink.State(starting)
@@ -153,7 +162,9 @@ func (c *Camera) State() State {
 func (c *Camera) Stats() Stats {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.stats
+	stats := c.stats
+	stats.Shedding = time.Since(c.lastShed) < behindFor
+	return stats
 }
 
 // update makes a change under the lock, and tells the sink if the state is then another.
@@ -167,13 +178,6 @@ func (c *Camera) update(change func()) {
 	if changed {
 		c.sink.State(state)
 	}
-}
-
-// count changes the counters under the lock.
-func (c *Camera) count(change func(*Stats)) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	change(&c.stats)
 }
 
 // watch reports what comes of nothing happening: silence, old results and a hung decoder or detector.
@@ -193,13 +197,8 @@ func (c *Camera) watch(ctx context.Context) error {
 		if hung {
 			return fmt.Errorf("the decoder has hung: one picture has taken over %v; restart the program", infer.HangLimit)
 		}
-		for _, detector := range c.config.Detectors {
-			if err := detector.hung(); err != nil {
-				return err
-			}
-		}
-		for _, reading := range c.config.Readings {
-			if err := reading.Classifier.hung(); err != nil {
+		for _, model := range c.models {
+			if err := model.hung(); err != nil {
 				return err
 			}
 		}

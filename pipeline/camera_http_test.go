@@ -61,7 +61,7 @@ func TestJ3SizeIsThatOfTheOuterPicture(t *testing.T) {
 func TestT3FastCameraIsDrainedAndItsNewestPictureAnalysed(t *testing.T) {
 	const sent = 1000
 	results, stats := untilWidth(t, 100*ms, 48, append(slices.Repeat([][]byte{greyJPEG(t, 32)}, sent-1), greyJPEG(t, 48))...)
-	if stats.Received != sent || stats.Skipped != uint64(sent-len(results)) || stats.Skipped == 0 {
+	if stats.Received != sent || stats.Skipped+stats.Shed != uint64(sent-len(results)) || len(results) == sent {
 		t.Errorf("%d results, %+v", len(results), stats)
 	}
 }

@@ -23,12 +23,15 @@ func (c *Camera) receive(packet capture.Packet) {
 		if packet.AfterGap && c.connected {
 			c.stats.Gaps++
 		}
-		c.connected = true
-		if c.health.packet(packet.Received, packet.Keyframe, packet.AfterGap) {
+		c.connected, c.connectionError = true, ""
+		newSpell := c.health.packet(packet.Received, packet.Keyframe, packet.AfterGap)
+		if newSpell {
 			c.pacer.reset()
+			c.health.lapses.restart()
 		}
+		c.age.packet(packet.Received, newSpell)
 		if packet.Codec != capture.JPEG {
-			c.stats.Overflowed += uint64(c.backlog.push(packet))
+			c.shed(&c.stats.Overflowed, c.backlog.push(packet), time.Now())
 			signal(c.packetReady)
 		}
 	})
@@ -38,8 +41,9 @@ func (c *Camera) receive(packet capture.Packet) {
 }
 
 func (c *Camera) disconnected(err error) {
+	words := inWords(err)
 	c.update(func() {
-		c.connected = false
+		c.connected, c.connectionError = false, words
 		c.stats.Disconnects++
 		c.health.disconnected(errors.Is(err, capture.ErrLoginRefused))
 	})
@@ -65,7 +69,7 @@ func (c *Camera) decodeVideo(ctx context.Context) {
 }
 
 func (c *Camera) decodeFailed(err error) {
-	c.count(func(s *Stats) { s.DecodeErrors++ })
+	c.spoilt(&c.stats.DecodeErrors, 1)
 	if !c.noteLost(err) {
 		c.decodeLog.note(time.Now(), err)
 	}
@@ -86,7 +90,7 @@ func (s *videoStage) decode(packet capture.Packet) error {
 	}
 	if s.video == nil {
 		if !packet.Keyframe {
-			c.count(func(s *Stats) { s.Unreferenced++ })
+			c.spoilt(&c.stats.Unreferenced, 1)
 			return nil
 		}
 		// Trying at each keyframe picks up a library that has been installed meanwhile.
@@ -99,7 +103,7 @@ func (s *videoStage) decode(packet capture.Packet) error {
 	before := s.video.Dropped()
 	err := s.video.Decode(packet, c.offer)
 	if dropped := s.video.Dropped() - before; dropped > 0 {
-		c.count(func(s *Stats) { s.Unreferenced += dropped })
+		c.spoilt(&c.stats.Unreferenced, dropped)
 	}
 	return err
 }
@@ -109,32 +113,4 @@ func (s *videoStage) close() {
 		s.video.Close()
 		s.video = nil
 	}
-}
-
-// offer takes over a frame, and keeps it as the newest if the FPS cap admits it or it replaces one that was admitted.
-func (c *Camera) offer(frame decode.Frame) {
-	c.mu.Lock()
-	if c.health.current(frame.Received) && (c.newest.Surface != nil || c.pacer.admit(time.Now())) {
-		frame, c.newest = c.newest, frame
-		signal(c.frameReady)
-	}
-	if frame.Surface != nil {
-		c.stats.Skipped++
-	}
-	c.mu.Unlock()
-	if frame.Surface != nil {
-		frame.Release()
-	}
-}
-
-// takeNewest hands over the waiting frame.
-func (c *Camera) takeNewest() (frame decode.Frame, ok bool) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	frame, c.newest = c.newest, decode.Frame{}
-	select {
-	case <-c.frameReady: // left by a frame that came while this camera waited for its turn
-	default:
-	}
-	return frame, frame.Surface != nil
 }

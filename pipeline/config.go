@@ -17,8 +17,19 @@ const (
 	// defaultPictureTimeout leaves a second to spare on the promise to report a stopped camera within five.
 	defaultPictureTimeout = 4 * time.Second
 	defaultMaxResultAge   = 5 * time.Second
+	defaultMaxFrameAge    = 2 * time.Second
 	// lowestFPS is about one picture a day.
 	lowestFPS = 1e-5
+)
+
+// Priority orders cameras when there is too much to do. A camera gets only the time that those above it leave.
+type Priority int
+
+// The priorities.
+const (
+	PriorityLow    Priority = -1
+	PriorityNormal Priority = 0
+	PriorityHigh   Priority = 1
 )
 
 // CameraConfig describes one camera. Name, Source, Pool and a detector or a reading are required.
@@ -50,6 +61,13 @@ type CameraConfig struct {
 	// MaxResultAge is the age past which a result is stale.
 	// 0 means the longest of 5 s, three periods of FPS, and a second more than PictureTimeout.
 	MaxResultAge time.Duration
+	// Priority decides who is analysed when the detectors cannot keep up with every camera.
+	Priority Priority
+	// MaxFrameAge is how long after its arrival a picture's analysis may still begin. An older one is dropped.
+	// 0 means 2 s, or for a slow camera the time of five of its pictures, up to MaxResultAge.
+	MaxFrameAge time.Duration
+	// MotionGate spares the models the pictures in which nothing has changed. Nil analyses them all.
+	MotionGate *MotionGate
 	// ColorRange is for a camera whose video states the wrong range, or none.
 	ColorRange decode.Range
 	Pool       *tensor.Pool
@@ -71,8 +89,14 @@ func (c *CameraConfig) checkSettings() error {
 	if paced := c.FPS >= lowestFPS; !paced && c.FPS != 0 {
 		faults = append(faults, fmt.Errorf("fps is %g; use %g or more, or 0 for no cap", c.FPS, lowestFPS))
 	}
-	if c.PictureTimeout < 0 || c.MaxResultAge < 0 {
+	if c.PictureTimeout < 0 || c.MaxResultAge < 0 || c.MaxFrameAge < 0 {
 		faults = append(faults, errors.New("a time limit is negative; use 0 for its default"))
+	}
+	if c.Priority < PriorityLow || c.Priority > PriorityHigh {
+		faults = append(faults, fmt.Errorf("priority is %d; use PriorityLow, PriorityNormal or PriorityHigh", c.Priority))
+	}
+	if c.MotionGate != nil {
+		faults = append(faults, c.MotionGate.check())
 	}
 	if c.ColorRange != "" && c.ColorRange != decode.FullRange && c.ColorRange != decode.LimitedRange {
 		faults = append(faults, fmt.Errorf("colour range is %q; use full or limited", c.ColorRange))
@@ -93,6 +117,17 @@ func (c *CameraConfig) period() time.Duration {
 		return 0
 	}
 	return time.Duration(float64(time.Second) / c.FPS)
+}
+
+// models lists them in the order in which they run.
+func (c *CameraConfig) models() (models []*served) {
+	for _, detector := range c.Detectors {
+		models = append(models, detector.served)
+	}
+	for _, reading := range c.Readings {
+		models = append(models, reading.Classifier.served)
+	}
+	return models
 }
 
 func checkFraction(name string, value float32) error {

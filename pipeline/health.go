@@ -15,15 +15,16 @@ type health struct {
 	spellStart time.Time
 	resultTime time.Time
 	sight      *sight // nil until this spell has a result
+	lapses     lapses
 
 	state State
 	shown *sight // in state
 }
 
-func newHealth(camera string, pictureTimeout, maxResultAge time.Duration, now time.Time) *health {
+func newHealth(config *CameraConfig, now time.Time) *health {
 	return &health{
-		pictureTimeout: pictureTimeout, maxResultAge: maxResultAge, link: ReasonStarting, lastPacket: now,
-		state: State{Camera: camera, Time: now, Quality: Bad, Reason: ReasonStarting},
+		pictureTimeout: config.PictureTimeout, maxResultAge: config.MaxResultAge, link: ReasonStarting, lastPacket: now,
+		lapses: newLapses(config), state: State{Camera: config.Name, Time: now, Quality: Bad, Reason: ReasonStarting},
 	}
 }
 
@@ -61,15 +62,16 @@ func (h *health) current(received time.Time) bool {
 // and whether it is blind until then.
 func (h *health) foresee(received, now time.Time) (blind, resumed bool) {
 	with := *h
-	with.result(received, &sight{})
+	with.result(received, now, &sight{})
 	return !h.current(received) || with.reason(now) != ReasonOK, h.reason(now) != ReasonOK
 }
 
 // result notes what was seen in a picture that arrived at that time.
-func (h *health) result(received time.Time, seen *sight) {
+func (h *health) result(received, now time.Time, seen *sight) {
 	h.detectorFailed = false
 	if h.current(received) {
 		h.resultTime, h.sight = received, seen
+		h.lapses.result(received, now)
 	}
 }
 
@@ -97,7 +99,7 @@ func (h *health) reason(now time.Time) Reason {
 		return h.link
 	case h.detectorFailed:
 		return ReasonDetectorFailed
-	case h.sight != nil && now.Sub(h.resultTime) <= h.maxResultAge:
+	case h.sight != nil && now.Sub(h.resultTime) <= h.maxResultAge && !h.lapses.tooMany:
 		return h.sight.fault
 	case h.sight != nil || now.Sub(h.spellStart) > h.maxResultAge || h.state.Reason == ReasonOK:
 		return ReasonTooOld

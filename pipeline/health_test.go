@@ -80,20 +80,20 @@ func TestLateResultDoesNotMakeACameraGood(t *testing.T) {
 
 func TestResultFromBeforeAReconnectDoesNotCount(t *testing.T) {
 	at := func(seconds int64) time.Time { return time.Unix(seconds, 0) }
-	h := newHealth("dock", 4*time.Second, time.Minute, at(0))
+	h := newHealth(&CameraConfig{PictureTimeout: 4 * time.Second, MaxResultAge: time.Minute}, at(0))
 	h.packet(at(1), true, true)
 	h.disconnected(false)
 	h.observe(at(2))
 	h.packet(at(3), true, true)
-	h.result(at(1), &sight{counts: map[string]int{"person": 0}})
+	h.result(at(1), at(4), &sight{counts: map[string]int{"person": 0}})
 	if state, _ := h.observe(at(4)); state.Reason != ReasonOffline {
 		t.Errorf("after the old picture's result: %+v", state)
 	}
-	h.result(at(3), &sight{counts: map[string]int{"person": 1}})
+	h.result(at(3), at(5), &sight{counts: map[string]int{"person": 1}})
 	if state, changed := h.observe(at(5)); state.Reason != ReasonOK || !changed || state.Blind != 5*time.Second {
 		t.Errorf("after the new picture's result: %+v", state)
 	}
-	h.result(at(4), &sight{counts: map[string]int{"person": 2}})
+	h.result(at(4), at(6), &sight{counts: map[string]int{"person": 2}})
 	if state, changed := h.observe(at(6)); !changed || state.Counts["person"] != 2 || state.Blind != 5*time.Second {
 		t.Errorf("after another count: %+v, changed %v", state, changed)
 	}

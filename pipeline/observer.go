@@ -44,6 +44,8 @@ type scene struct {
 	classes       []Class              // by reading; borrowed
 	// blind says that the camera's state will not be good whatever the picture shows, and resumed that it has not been.
 	blind, resumed bool
+	// unchanged says that the models have not run, and the gate has found and classes.
+	unchanged bool
 }
 
 // observer is all that comes after detection, for both Camera and Replay: filters, tracker, picture checks and rules.
@@ -59,6 +61,7 @@ type observer struct {
 	tracker *track.Tracker
 	engine  *rules.Engine
 	view    *viewWatch
+	gate    *gate
 
 	sight       *sight
 	interrupted bool // the engine has missed a picture
@@ -77,7 +80,7 @@ func newObserver(config CameraConfig, labels []string) (*observer, error) {
 	if len(editions) == 0 {
 		editions = []*edition{{labels: labels, confidence: defaultConfidence}}
 	}
-	o := &observer{tracker: track.New(), detectors: config.Detectors}
+	o := &observer{tracker: track.New(), detectors: config.Detectors, gate: newGate(config)}
 	var err error
 	if o.labels, o.bars, err = chooseLabels(editions, config); err != nil {
 		return nil, err
@@ -118,9 +121,15 @@ func (o *observer) fit() decode.Fit {
 // observe returns the result's detections and events, which the caller owns, and updates sight.
 func (o *observer) observe(s *scene) (detections []vision.Detection, events []count.Event) {
 	frame := &o.frame
+	if s.unchanged {
+		s.found, s.classes = o.gate.found, o.gate.classes
+	}
 	o.screen(s)
 	frame.Objects = o.tracker.Update(s.at, s.width, s.height, frame.Detections, frame.Starters)
 	detections = o.published()
+	if s.picture != nil && !s.unchanged {
+		o.gate.keep(s, detections, o.next)
+	}
 
 	var next sight
 	if o.sight != nil {

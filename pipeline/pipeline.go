@@ -35,6 +35,8 @@ type Result struct {
 	Detections []vision.Detection
 	// Events is what this picture caused, in order. The sink may keep it.
 	Events []count.Event
+	// Unchanged says that the motion gate spared the models this picture, so the boxes are those of an earlier one.
+	Unchanged bool
 	// Picture is borrowed for the call: a sink that wants it for longer calls its Share.
 	// A JPEG may have been decoded at less than Width x Height. It is nil for a Replay of detections.
 	Picture *vision.Picture
@@ -44,10 +46,14 @@ type Result struct {
 type Stats struct {
 	// Received counts the compressed pictures that arrived, and ReceivedBytes their size.
 	Received, ReceivedBytes uint64
-	// Analysed counts results.
-	Analysed uint64
-	// Skipped counts pictures left out for the FPS cap, or for a newer one while the detector was busy.
+	// Analysed counts results, and Unchanged those of them for which the motion gate spared the models.
+	Analysed, Unchanged uint64
+	// Skipped counts pictures left out for the FPS cap, or because their connection had ended. It is no sign of load.
 	Skipped uint64
+	// Shed counts pictures that the FPS cap admitted, but that gave way to a newer one while the models were busy.
+	Shed uint64
+	// Expired counts pictures dropped for being older than MaxFrameAge.
+	Expired uint64
 	// Overflowed counts pictures dropped because video decoding fell behind.
 	Overflowed uint64
 	// Unreferenced counts pictures dropped between joining, a loss or damage and the next keyframe.
@@ -58,4 +64,6 @@ type Stats struct {
 	Gaps, Disconnects uint64
 	// LastResult is the Time of the newest result, and zero before the first.
 	LastResult time.Time
+	// Shedding says that pictures were shed, expired or overflowed within the last 10 s.
+	Shedding bool
 }

@@ -40,27 +40,38 @@ func NewReplay(config CameraConfig, labels []string, start time.Time, sink Sink)
 // Fit says how small a JPEG may be decoded for Picture.
 func (r *Replay) Fit() decode.Fit { return r.observer.fit() }
 
-// Picture runs the detectors and readings on the frame at that time. It borrows the picture.
+// Picture runs the detectors and readings on the frame at that time, unless the motion gate spares them.
+// It borrows the picture.
 func (r *Replay) Picture(ctx context.Context, at time.Duration, picture *vision.Picture) error {
 	if len(r.config.Detectors)+len(r.config.Readings) == 0 {
 		return errors.New("a replay of pictures needs a detector")
 	}
 	s := scene{at: at, width: picture.SourceWidth, height: picture.SourceHeight, picture: picture}
+	if s.unchanged = r.observer.gate.spares(at, picture); !s.unchanged {
+		if err := r.runModels(ctx, &s); err != nil {
+			r.observer.gate.forget()
+			return err
+		}
+	}
+	r.report(&s)
+	return nil
+}
+
+func (r *Replay) runModels(ctx context.Context, s *scene) error {
 	for i, detector := range r.config.Detectors {
-		found, err := detector.Detect(ctx, picture, r.observer.thresholds[i])
+		found, err := detector.Detect(ctx, s.picture, r.observer.thresholds[i])
 		if err != nil {
 			return err
 		}
 		s.found = append(s.found, found)
 	}
 	for _, reading := range r.observer.readings {
-		class, err := reading.take(ctx, picture, false)
+		class, err := reading.take(ctx, s.picture, false)
 		if err != nil {
 			return err
 		}
 		s.classes = append(s.classes, class)
 	}
-	r.report(&s)
 	return nil
 }
 
@@ -109,7 +120,7 @@ func (r *Replay) report(s *scene) {
 	r.shown = seen
 	r.last = Result{
 		Camera: r.config.Name, Frame: r.last.Frame + 1, Time: now, PTS: s.at, Width: s.width, Height: s.height,
-		Model: r.observer.model, Detections: detections, Events: events, Picture: s.picture,
+		Model: r.observer.model, Detections: detections, Events: events, Picture: s.picture, Unchanged: s.unchanged,
 	}
 	r.sink.Detections(r.last)
 }

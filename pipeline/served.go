@@ -11,8 +11,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sync/semaphore"
-
 	"gantry/pipeline/backend/builtin"
 	"gantry/pipeline/decode"
 	"gantry/pipeline/infer"
@@ -47,7 +45,7 @@ type edition struct {
 type served struct {
 	name     string
 	capacity int
-	turns    *semaphore.Weighted // first come, first served
+	turns    *turns
 	latest   atomic.Pointer[edition]
 
 	// repo is nil for a pinned version, which is held for good.
@@ -64,7 +62,7 @@ func newServed(name string, first *edition) *served {
 		batch = min(batch, first.network.UsefulBatchSize)
 	}
 	s := &served{name: name, capacity: max(first.network.Instances, 1) * batch}
-	s.turns = semaphore.NewWeighted(int64(s.capacity))
+	s.turns = &turns{processor: processorOf(first.network.Cores), free: s.capacity}
 	s.latest.Store(first)
 	return s
 }
@@ -185,16 +183,6 @@ func (s *served) version() int64 { return s.latest.Load().ensemble.(*repository.
 
 // Labels are the names of the model's classes, by class id. An id that stands for nothing has an empty one.
 func (s *served) Labels() []string { return slices.Clone(s.latest.Load().labels) }
-
-// inTurn runs work when all who asked earlier have started, and the network has room.
-// Waiting here, and not in the model's queue, lets a camera choose its picture at the last moment.
-func (s *served) inTurn(ctx context.Context, work func() error) error {
-	if err := s.turns.Acquire(ctx, 1); err != nil {
-		return err
-	}
-	defer s.turns.Release(1)
-	return work()
-}
 
 // hung returns an error if the engine has been inside one batch for too long.
 func (s *served) hung() error {

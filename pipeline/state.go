@@ -13,7 +13,7 @@ type Quality string
 // The qualities. Only Good comes with counts.
 const (
 	Good  Quality = "good"
-	Stale Quality = "stale" // connected, but the newest result is too old
+	Stale Quality = "stale" // connected, but the newest result is too old, or results are too far apart to count lines
 	Bad   Quality = "bad"
 )
 
