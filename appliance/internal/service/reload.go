@@ -71,9 +71,11 @@ func (s *service) reloadAndTell(caller context.Context, by string) ([]string, er
 	}
 	s.noteReload(err)
 	if err != nil {
+		s.log.Info("administrative act", "by", by, "act", "reload", "outcome", "refused")
 		s.log.Error("reload refused; the old config keeps running", "by", by, "err", err)
 		return nil, err
 	}
+	s.log.Info("administrative act", "by", by, "act", "reload", "outcome", "taken")
 	s.log.Info("reloaded", "by", by, "changes", summary(changes))
 	return changes, nil
 }

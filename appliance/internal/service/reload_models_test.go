@@ -10,6 +10,8 @@ import (
 	"testing"
 
 	"gantry/appliance/internal/testbroker"
+	"gantry/internal/testmodel"
+	"gantry/pipeline/convert"
 )
 
 func TestANewVersionIsTakenUnlessItLacksALabelInUse(t *testing.T) {
@@ -80,6 +82,42 @@ func TestModelsComeAndGoWithTheirFoldersAndPins(t *testing.T) {
 	if status := s.request(t, "/v1/detect", string(picture)); status != http.StatusOK {
 		t.Errorf("the next default model gave status %d", status)
 	}
+}
+
+func TestAModelUnloadedThroughTheAPIStaysSoUntilACameraNamesIt(t *testing.T) {
+	const explicit = "models: {engine: cpu, control: explicit}\n"
+	s := newSite(t, explicit)
+	s.up()
+	if status := s.request(t, "/v2/repository/models/tiny/unload", "{}"); status != http.StatusOK {
+		t.Fatalf("unload: status %d", status)
+	}
+	s.takes(explicit)
+	s.awaitNetworks()
+	s.takes(explicit+dockAlone, "camera dock added", "model tiny version 1 loaded")
+	s.awaitGood("dock")
+}
+
+func TestAClassifierThatLostALabelIsRefusedUntilItsCameraPinsTheOldOne(t *testing.T) {
+	const text = "cameras: [{name: dock}, {name: press, classifiers: [{name: lamp, model: colour}]}]"
+	s := newSite(t, text)
+	add := func(labels string) {
+		t.Helper()
+		s.write("colour.onnx", string(testmodel.Classifier(32)))
+		s.write("labels.txt", labels)
+		options := convert.Options{Source: s.dir + "/colour.onnx", Labels: s.dir + "/labels.txt", Repository: s.dir + "/models", Name: "colour"}
+		if _, err := convert.Add(t.Context(), options); err != nil {
+			t.Fatal(err)
+		}
+	}
+	add("red\ngreen\nblue\n")
+	s.up("dock", "press")
+	add("red\namber\nblue\n")
+	s.refuses(text, `no label "green"`)
+	s.takes(strings.Replace(text, "colour", "'colour:1'", 1), "camera press restarted", "model colour version 1 loaded", "model colour version 2 loaded")
+	s.awaitGood("dock", "press")
+	s.takes(text, "camera press restarted")
+	s.awaitGood("dock", "press")
+	s.awaitNetworks("colour:2", "tiny:1")
 }
 
 // This one runs alone, as it counts for the whole process.

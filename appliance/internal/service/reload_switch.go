@@ -69,7 +69,7 @@ func (s *service) switchTo(next *config.Config, cameras []camera) error {
 		return err
 	}
 	s.startCameras(cameras)
-	s.api.Reconfigure(defaultModel(next), len(cameras) > 0)
+	s.api.SetCameras(defaultModel(next), len(cameras) > 0)
 	return nil
 }
 

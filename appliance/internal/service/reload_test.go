@@ -66,6 +66,7 @@ func TestARefusedReloadChangesNothingAndSaysSo(t *testing.T) {
 	s.awaitGood("dock")
 	s.expectMetric("gantry_config_last_reload_successful 0", true)
 	s.logged.Await(t, `msg="reload refused; the old config keeps running" by=test`)
+	s.logged.Await(t, `msg="administrative act" by=test act=reload outcome=refused`)
 	if last := s.Overview().LastReload; last == nil || last.Error == "" {
 		t.Errorf("the overview has %+v", last)
 	}
