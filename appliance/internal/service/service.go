@@ -183,6 +183,7 @@ func (s *service) openDoors() (err error) {
 func (s *service) serve(ctx context.Context, systemd daemon.Notifier, cameras []camera) error {
 	status := describe(s.repository.Models(), s.engines.Choices())
 	s.servers.Metrics.MustRegister(cameraCollector(s.runningCameras), engineCollector(s.repository.Models), decoderCollector(s.engines.Decoders()))
+	s.servers.Metrics.MustRegister(poolCollector(s.engines.Pool()))
 	s.serveModels()
 
 	group, ctx := errgroup.WithContext(ctx)
