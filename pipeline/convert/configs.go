@@ -42,7 +42,7 @@ func readConfig(path string) (*configpb.ModelConfig, error) {
 	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() || info.Size() > maxConfigBytes {
 		return nil, fmt.Errorf("it must be a plain file of at most %d MiB", maxConfigBytes>>20)
 	}
-	text, err := textfile.Read(path, maxConfigBytes)
+	text, err := textfile.ReadLoosely(path, maxConfigBytes)
 	if err != nil {
 		return nil, err
 	}

@@ -12,13 +12,11 @@ import (
 
 	"gantry/internal/textfile"
 	"gantry/pipeline/internal/graph"
+	"gantry/pipeline/internal/labelfile"
 	"gantry/pipeline/internal/yolo"
 )
 
-const (
-	maxLabelFileBytes = 16 << 20
-	maxLabelBytes     = 1024
-)
+const maxLabelBytes = 1024
 
 // numberedLine is a line such as "0 cat" or "1: dog".
 var numberedLine = regexp.MustCompile(`^(\d+)(?:\s*[:,;]\s*|\s+)(\S.*)$`)
@@ -69,12 +67,12 @@ func (n *network) nameClassesIn(model *graph.Model) {
 
 // readLabels reads a name on each line, or JSON, or a Python dict or list.
 func readLabels(path string) ([]string, error) {
-	text, err := textfile.Read(path, maxLabelFileBytes)
+	text, err := textfile.Read(path, labelfile.MaxBytes)
 	if err != nil {
 		return nil, err
 	}
 	text = strings.TrimSpace(text)
-	labels := withoutNumbers(strings.Split(text, "\n"))
+	labels := withoutNumbers(labelfile.Lines(text))
 	isJSON := json.Valid([]byte(text))
 	if literal := yolo.Labels(text); literal != nil && !isJSON && !strings.Contains(text, "]\n") {
 		return literal, nil

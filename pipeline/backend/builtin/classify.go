@@ -10,8 +10,8 @@ import (
 	"strconv"
 	"strings"
 
-	"gantry/internal/textfile"
 	"gantry/pipeline/infer"
+	"gantry/pipeline/internal/labelfile"
 	"gantry/pipeline/internal/steps"
 	"gantry/pipeline/tensor"
 )
@@ -21,8 +21,7 @@ const (
 	confidenceOutput = "confidence"
 	classIDOutput    = "class_id"
 
-	labelsFile    = "labels.txt"
-	maxLabelBytes = 16 << 20
+	labelsFile = "labels.txt"
 	// probabilitySlack is what FP16 or quantisation may add to a probability.
 	probabilitySlack = 0.01
 )
@@ -67,16 +66,16 @@ func findLabels(versionDir string) (string, error) {
 
 // readLabels names the class of an empty line by its number, since a label is never empty.
 func readLabels(path string, classes int) ([]string, error) {
-	text, err := textfile.Read(path, maxLabelBytes)
+	labels, err := labelfile.Read(path)
 	if err != nil {
 		return nil, err
 	}
-	var labels []string
-	for line := range strings.Lines(text) {
-		if label := strings.TrimSpace(line); label != "" {
-			labels = append(labels, label)
-		} else if len(labels) < classes {
-			labels = append(labels, "class"+strconv.Itoa(len(labels)))
+	for len(labels) > classes && labels[len(labels)-1] == "" {
+		labels = labels[:len(labels)-1]
+	}
+	for class, label := range labels {
+		if label == "" {
+			labels[class] = "class" + strconv.Itoa(class)
 		}
 	}
 	if len(labels) != classes {

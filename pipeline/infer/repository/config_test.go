@@ -110,7 +110,7 @@ parameters: { key: "mode" value: { string_value: "schön" } }
 		strings.NewReplacer("ö", "\xf6", "ß", "\xdf").Replace(windows),
 	} {
 		b := newBench(t, map[string]string{"config.pbtxt": saved})
-		text, err := readText(filepath.Join(b.dir, "config.pbtxt"), maxConfigBytes)
+		text, err := readSettings(filepath.Join(b.dir, "config.pbtxt"))
 		if err != nil {
 			t.Fatal(err)
 		}

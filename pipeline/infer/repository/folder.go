@@ -72,7 +72,7 @@ func (f *folder) readConfig(configName string) (*config, error) {
 	if configName == "" || !exists(path) {
 		path = filepath.Join(f.dir, configFile)
 	}
-	text, err := readText(path, maxConfigBytes)
+	text, err := readSettings(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		if exists(path + ".txt") {
 			return nil, fmt.Errorf("%s.txt must be named %s; Windows hides the ending that Notepad added", path, configFile)

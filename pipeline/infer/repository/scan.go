@@ -100,7 +100,7 @@ func excludeAdd(ctx context.Context, root string) (unlock func()) {
 // unfinishedAdd returns the paths in the repository that belong to an add which has made only some of its moves.
 func unfinishedAdd(root string) map[string]bool {
 	var journal struct{ Moves []struct{ Path string } }
-	text, err := readText(filepath.Join(root, addStage, "journal.json"), maxConfigBytes)
+	text, err := readSettings(filepath.Join(root, addStage, "journal.json"))
 	if err != nil || json.Unmarshal([]byte(text), &journal) != nil {
 		return nil
 	}

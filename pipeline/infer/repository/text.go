@@ -6,23 +6,29 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
 
 	"gantry/internal/textfile"
+	"gantry/pipeline/internal/labelfile"
 )
 
 const (
 	maxConfigBytes = 1 << 20
-	maxLabelBytes  = 16 << 20
 	labelsFile     = "labels.txt"
 )
 
-// readText refuses a pipe or device, which would stall the loading of every other model.
-func readText(path string, limit int64) (string, error) {
+// refuseDevice refuses a pipe or device, which would stall the loading of every other model.
+func refuseDevice(path string) error {
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
-		return "", fmt.Errorf("%s is not a file", path)
+		return fmt.Errorf("%s is not a file", path)
 	}
-	return textfile.Read(path, limit)
+	return nil
+}
+
+func readSettings(path string) (string, error) {
+	if err := refuseDevice(path); err != nil {
+		return "", err
+	}
+	return textfile.ReadLoosely(path, maxConfigBytes)
 }
 
 // labels returns the version's own, else those of the first label_filename, else those in the model's folder.
@@ -45,15 +51,9 @@ func (f *folder) labels(version int64) ([]string, error) {
 	return labels, err
 }
 
-// readLabels keeps blank lines, because a label's line number is its class.
 func readLabels(path string) ([]string, error) {
-	text, err := readText(path, maxLabelBytes)
-	if strings.TrimSpace(text) == "" {
+	if err := refuseDevice(path); err != nil {
 		return nil, err
 	}
-	var labels []string
-	for line := range strings.Lines(text) {
-		labels = append(labels, strings.TrimSpace(line))
-	}
-	return labels, nil
+	return labelfile.Read(path)
 }

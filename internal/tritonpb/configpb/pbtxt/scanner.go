@@ -6,8 +6,12 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 
 	"google.golang.org/protobuf/reflect/protoreflect"
+
+	"gantry/internal/textfile"
 )
 
 // A token is a string, a word or number, or any one character.
@@ -34,15 +38,25 @@ func (s *scanner) advance() {
 			comment = true
 		case c == ' ' || c == '\t' || c == '\r' || c == '\f' || c == '\v':
 			s.tidy[at] = ' '
-		case strings.HasPrefix(s.text[at:], "\u00a0"): // comes with text that is pasted from a web page
-			s.blank(at, at+2)
-			at++
+		case c >= utf8.RuneSelf && pastedBlank(s.text[at:]) > 0:
+			size := pastedBlank(s.text[at:])
+			s.blank(at, at+size)
+			at += size - 1
 		default:
 			s.start, s.line, s.token = at, line, nextToken.FindString(s.text[at:])
 			return
 		}
 	}
 	s.start, s.token = at, ""
+}
+
+// pastedBlank returns the length of the no-break space or invisible mark that text starts with, or 0.
+// These come with text from a web page or a manual.
+func pastedBlank(text string) int {
+	if c, size := utf8.DecodeRuneInString(text); unicode.In(c, unicode.Zs, unicode.Cf) {
+		return size
+	}
+	return 0
 }
 
 func (s *scanner) blank(from, to int) {
@@ -75,7 +89,11 @@ func (s *scanner) unexpected(wanted string) error {
 		return s.fault("found / in place of %s; a comment starts with #", wanted)
 	case "$":
 		return s.fault("found $ in place of %s; fill in the template's values", wanted)
-	case "“", "”", "‘", "’":
+	case string(textfile.Unreadable):
+		return s.fault(textfile.NotUTF8)
+	case "–", "—", "−":
+		return s.fault("found %s in place of %s; type a minus as -", s.token, wanted)
+	case "“", "”", "„", "‘", "’", "«":
 		return s.fault("found %s in place of %s; use straight quotes", s.token, wanted)
 	}
 	return s.fault("found %.40q in place of %s", s.token, wanted)
@@ -118,6 +136,9 @@ func isZero(field protoreflect.FieldDescriptor, value string) bool {
 }
 
 func (s *scanner) unknownField(schema protoreflect.MessageDescriptor) error {
+	if _, err := strconv.Atoi(s.token); err == nil && strings.HasSuffix(s.text[:s.start], ",") {
+		return s.fault("found a number after a comma; write decimals with a point, thousands with no mark, and a list in [ ]")
+	}
 	if !isWord(s.token) {
 		return s.unexpected("the name of a setting")
 	}
@@ -172,6 +193,9 @@ func (s *scanner) value(into *Outline, field protoreflect.FieldDescriptor, line 
 	case isString(s.token):
 		var joined strings.Builder
 		for ; isString(s.token); s.advance() {
+			if strings.ContainsRune(s.token, textfile.Unreadable) {
+				return s.fault(textfile.NotUTF8)
+			}
 			joined.WriteString(s.token[1 : len(s.token)-1])
 		}
 		item.value = joined.String()
