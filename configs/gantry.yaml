@@ -1,7 +1,10 @@
+# yaml-language-server: $schema=gantry.schema.json
 # Gantry's settings. After an edit, run:  gantry check --config THIS_FILE
+# For an editor to complete the keys, put gantry.schema.json beside this file; `gantry schema` prints it.
 #
 # Every value that is set here is the default, apart from the example camera's name and url.
 # A key that is commented out shows an example. Relative paths start from this file's folder.
+# Put a password in single quotes, or in a file, which is looked for in systemd's credentials first.
 
 # The name of this box in MQTT topics, required with mqtt. Give a replacement box the same one.
 # node: line3
@@ -17,11 +20,15 @@ models:
   # poll takes up a new version while the cameras run; explicit does so when the API asks.
   control: none
 
-# Each is host:port, or off. None of them asks for a login, so think before leaving loopback.
+# Each is host:port, or off. An address beyond loopback needs tokens, or "open: true" to let anyone in.
 server:
   http: 127.0.0.1:8000     # KServe v2
   grpc: 127.0.0.1:8001     # KServe v2
   metrics: 127.0.0.1:8002  # Prometheus, at /metrics
+  # With tokens, every port asks for one. `gantry token` makes them. The roles are view and administer.
+  # tokens:
+  #   - {name: scada, role: view, token_file: scada.token}
+  # tls: {cert_file: box.pem, key_file: box.key}  # add client_ca_file to ask clients for a certificate
 
 # Without this section nothing is published.
 # mqtt:
@@ -44,7 +51,8 @@ server:
 
 # Read-only Modbus TCP, of all that has a modbus_address. `gantry tags` lists the registers.
 # modbus:
-#   listen: 127.0.0.1:5020
+#   listen: 0.0.0.0:5020
+#   allow: [192.0.2.5, 198.51.100.0/24]  # the clients; needed beyond loopback
 
 # Events wait here for the broker. Past this size the oldest go.
 # store: {max_size: 256MB}
@@ -63,6 +71,9 @@ camera_defaults:
   color_range: auto    # full or limited, for a camera whose video states the wrong one
   picture_timeout: 4s  # after this long with no picture, the camera is offline and is connected anew
   checks: {frozen: bad, covered: bad, dark: bad, blurred: bad, moved: bad}  # or warn, or off
+  priority: normal     # under overload, low is shed first and high last
+  motion_gate: false   # true skips the models on a picture that has not changed
+  # max_frame_age: 2s    # a frame that has waited longer is dropped
   # max_result_age: 10s  # an older result is stale; by default 5s, or more at a low fps
 
 cameras:

@@ -12,14 +12,19 @@ type checkCommand struct {
 }
 
 func (c *checkCommand) Run() error {
-	_, err := config.Load(c.Config)
+	notes, err := config.Check(c.Config)
+	fmt.Print(notes.Lines())
 	var faults *config.Faults
 	if errors.As(err, &faults) {
 		fmt.Print(faults.Lines())
 		return errors.New(faults.Summary())
 	}
-	if err == nil {
+	switch {
+	case err != nil:
+	case notes.Complete():
 		fmt.Printf("%s: no faults\n", c.Config)
+	default:
+		fmt.Printf("%s: no faults in what this user may read\n", c.Config)
 	}
 	return err
 }

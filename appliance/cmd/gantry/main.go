@@ -28,8 +28,10 @@ type commandLine struct {
 	Serve    serveCommand    `cmd:"" passthrough:"" help:"Serve a model repository alone, with tritonserver's flags."`
 	Discover discoverCommand `cmd:"" help:"Find ONVIF cameras, and print config for them."`
 	Check    checkCommand    `cmd:"" help:"List every fault in a config file. Contacts nothing."`
+	Schema   schemaCommand   `cmd:"" help:"Print the JSON Schema of the config file, for editors."`
 	Tags     tagsCommand     `cmd:"" help:"Print every MQTT field, Sparkplug metric and Modbus register of a config as CSV."`
 	Command  commandCommand  `cmd:"" help:"Reset totals or accept a camera's view, in the Gantry that runs on this box."`
+	Token    tokenCommand    `cmd:"" help:"Make a token for the HTTP, gRPC and metrics ports, and print its config."`
 	Detect   detectCommand   `cmd:"" help:"Detect objects in images, folders, videos or cameras."`
 	Replay   replayCommand   `cmd:"" help:"Try a camera's rules on a recording, and print the events."`
 	Model    modelCommand    `cmd:"" help:"Manage a model repository."`

@@ -1,24 +1,22 @@
 package config
 
 import (
-	"regexp"
 	"slices"
-	"strings"
 
 	"gantry/appliance/internal/feed"
 	"gantry/appliance/internal/modbus"
+	"gantry/appliance/internal/sources"
 	"gantry/pipeline"
 	"gantry/pipeline/decode"
 )
 
 const (
 	maxCameras = 4096
-	minFPS     = 0.001
-	maxFPS     = 1000
+	// maxInherited bounds camera_defaults, which is read anew for each camera.
+	maxInherited = 2 * maxValues
+	minFPS       = 0.001
+	maxFPS       = 1000
 )
-
-// loginInURL matches a URL that has a login of its own.
-var loginInURL = regexp.MustCompile(`^\s*\w+://[^/]*@`)
 
 // draft is a camera, with the values that can be judged only once all its keys are known.
 type draft struct {
@@ -52,12 +50,17 @@ func (r *reader) cameras(root *value, models *catalogue) []Camera {
 		r.fault(entries, "has %d entries, and the limit is %d", len(entries.items), maxCameras)
 		return nil
 	}
+	if v := root.get("camera_defaults"); v != nil && v.size()*len(entries.items) > maxInherited {
+		r.fault(v, "filled in for each of the %d cameras, it has over %d values; move its zones and lines to the cameras that use them",
+			len(entries.items), maxInherited)
+		return nil
+	}
 	var cameras []Camera
 	lines := map[string]int{}
 	for _, entry := range entries.items {
 		camera := base
-		if url := entry.get("url"); url != nil && loginInURL.MatchString(url.text) {
-			camera.Source.Username, camera.Source.Password = "", defaultPassword(url.text, base.Source.Password)
+		if url := entry.get("url"); url != nil {
+			camera.yieldToURL(url.text)
 		}
 		if !r.cameraKeys(entry, &camera) {
 			continue
@@ -98,7 +101,7 @@ func (r *reader) cameraKeys(section *value, c *draft) bool {
 	known := keys{
 		"name":        func(v *value) { c.Name = r.name(v) },
 		"title":       func(v *value) { c.Title = r.text(v) },
-		"url":         func(v *value) { c.url, c.Source.URL = v, r.text(v) },
+		"url":         func(v *value) { c.url, c.Source.URL = v, r.url(v) },
 		"transport":   func(v *value) { c.Source.Transport = r.choice(v, "tcp", "udp") },
 		"color_range": func(v *value) { c.ColorRange = r.colorRange(v) },
 		"model":       func(v *value) { c.models = append([]*value{}, listed(v)...) },
@@ -125,6 +128,7 @@ func (r *reader) cameraKeys(section *value, c *draft) bool {
 		"modbus_address":  func(v *value) { c.address, c.Feed.ModbusAddress = v, r.modbusAddress(v) },
 	}
 	known = r.sizeKeys(&c.Counting.MinSize, &c.Counting.MaxSize, known)
+	known = r.overloadKeys(&c.Camera, known)
 	known = r.loginKeys(section, &c.Source.Username, &c.Source.Password, known)
 	return r.section(section, r.trustKeys(&c.Source.Trust, known))
 }
@@ -171,12 +175,14 @@ func (c *draft) complete(known []string) {
 	}
 }
 
-// defaultPassword lets the password in camera_defaults complete a URL that names only a user.
-func defaultPassword(url, password string) string {
-	if strings.Count(loginInURL.FindString(url), ":") > 1 {
-		return ""
+// yieldToURL drops the login of camera_defaults for one in a camera's URL. Its password still completes a lone username.
+func (c *draft) yieldToURL(address string) {
+	if login := sources.Login(address); login != nil {
+		c.Source.Username = ""
+		if _, has := login.Password(); has {
+			c.Source.Password = ""
+		}
 	}
-	return password
 }
 
 func (r *reader) colorRange(v *value) decode.Range {

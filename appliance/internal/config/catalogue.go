@@ -9,7 +9,8 @@ import (
 	"strconv"
 	"strings"
 
-	"gantry/internal/spelling"
+	"golang.org/x/text/unicode/norm"
+
 	"gantry/pipeline/infer/repository"
 )
 
@@ -115,7 +116,7 @@ func (c *catalogue) modelLabels(v *value, model string) []string {
 		return c.reader.labels
 	case !slices.Contains(c.names, name):
 		c.reader.fault(v, "%s is not in %s, where 'gantry model add' puts it; %s",
-			shown(name), c.dir, spelling.Advice(name, c.names, "models"))
+			shown(name), c.dir, c.reader.advice(name, c.names, "models"))
 		return nil
 	}
 	result, done := c.read[model]
@@ -131,16 +132,27 @@ func (c *catalogue) modelLabels(v *value, model string) []string {
 	return result.labels
 }
 
+// foldLabel evens out what looks the same: kinds and runs of spaces, and an accent apart from its letter, as macOS writes it.
+func foldLabel(label string) string { return norm.NFC.String(strings.Join(strings.Fields(label), " ")) }
+
 // label returns the known label that was typed, in any case. With none known, it returns what was typed.
 func (r *reader) label(v *value, typed string, known []string) string {
 	if known == nil || slices.Contains(known, typed) {
 		return typed
 	}
-	same := slices.DeleteFunc(slices.Clone(known), func(label string) bool { return !strings.EqualFold(label, strings.TrimSpace(typed)) })
+	var same []string
+	folded := foldLabel(typed)
+	for _, label := range known {
+		if label != "" && strings.EqualFold(foldLabel(label), folded) && !slices.Contains(same, label) {
+			same = append(same, label)
+		}
+	}
 	id, notID := strconv.Atoi(typed)
-	switch same = slices.Compact(same); {
+	switch {
 	case len(same) == 1:
 		return same[0]
+	case len(same) > 1:
+		r.fault(v, "%s could be %s or %s; write it exactly as one of them", shown(typed), shown(same[0]), shown(same[1]))
 	case r.labels != nil:
 		r.labels = append(r.labels, typed)
 		return typed
@@ -149,7 +161,7 @@ func (r *reader) label(v *value, typed string, known []string) string {
 	case strings.ContainsAny(typed, ",;"):
 		r.fault(v, "%s is one label; write several in brackets, as in [person, truck]", shown(typed))
 	default:
-		r.fault(v, "%s is not a label of the model; %s", shown(typed), spelling.Advice(typed, known, "labels"))
+		r.fault(v, "%s is not a label of the model; %s", shown(typed), r.advice(typed, known, "labels"))
 	}
 	return typed
 }

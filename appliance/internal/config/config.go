@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"gantry/appliance/internal/access"
 	"gantry/appliance/internal/evidence"
 	"gantry/appliance/internal/feed"
 	"gantry/appliance/internal/modbus"
@@ -24,6 +25,8 @@ const maxFileBytes = 1 << 20
 
 // Config is a checked file, with its defaults filled in, its paths absolute and its password files read.
 type Config struct {
+	// Path is the absolute path of the file.
+	Path           string
 	Node, StateDir string
 	Models         Models
 	Server         Server
@@ -56,8 +59,11 @@ type Models struct {
 	PollInterval time.Duration
 }
 
-// Server holds the addresses to listen on. An empty one is off.
-type Server struct{ HTTP, GRPC, Metrics string }
+// Server holds the addresses to listen on, of which an empty one is off, and who may use them.
+type Server struct {
+	HTTP, GRPC, Metrics string
+	Access              access.Config
+}
 
 // Camera is one entry of cameras, over camera_defaults. The fields mean what they do in pipeline.CameraConfig.
 type Camera struct {
@@ -73,6 +79,9 @@ type Camera struct {
 	ColorRange                   decode.Range
 	Counting                     count.Config
 	View                         pipeline.ViewConfig
+	Priority                     pipeline.Priority
+	MaxFrameAge                  time.Duration
+	MotionGate                   *pipeline.MotionGate
 	// Evidence is nil if none is kept.
 	Evidence *evidence.CameraConfig
 	Feed     feed.Camera
@@ -85,6 +94,7 @@ func (c Camera) Pipeline() pipeline.CameraConfig {
 	return pipeline.CameraConfig{
 		Name: c.Name, FPS: c.FPS, Confidence: c.Confidence, LabelConfidence: c.LabelConfidence, IoU: c.IoU, Classes: c.Classes,
 		PictureTimeout: c.PictureTimeout, MaxResultAge: c.MaxResultAge, ColorRange: c.ColorRange, Counting: c.Counting, View: c.View,
+		Priority: c.Priority, MaxFrameAge: c.MaxFrameAge, MotionGate: c.MotionGate,
 	}
 }
 
@@ -111,6 +121,17 @@ func cameraDefaults() Camera {
 // the error is a *Faults.
 func Load(path string) (*Config, error) { return load(path, &reader{}) }
 
+// Parse is Load, as if the file at path held this content.
+func Parse(path string, content []byte) (*Config, error) { return (&reader{}).read(path, content) }
+
+// Check is Load for a person at a shell. It passes over credentials that only root may read, and has notes on those
+// and on whatever else is no fault but may not be what was meant.
+func Check(path string) (Notes, error) {
+	r := &reader{checking: true}
+	_, err := load(path, r)
+	return r.notes, err
+}
+
 // LoadRules is Load for trying a camera's rules on a recording: it needs no camera's address, no secret and no broker.
 // Given labels, it needs no model either.
 func LoadRules(path string, labels []string) (*Config, error) {
@@ -118,22 +139,30 @@ func LoadRules(path string, labels []string) (*Config, error) {
 }
 
 func load(path string, r *reader) (*Config, error) {
-	text, err := textfile.Read(path, maxFileBytes)
+	content, err := textfile.Bytes(path, maxFileBytes)
 	if err != nil {
 		return nil, fmt.Errorf("config: %w", err)
 	}
-	dir, err := filepath.Abs(filepath.Dir(path))
+	return r.read(path, content)
+}
+
+func (r *reader) read(path string, content []byte) (*Config, error) {
+	if len(content) > maxFileBytes {
+		return nil, fmt.Errorf("config: %s is too large; the limit is %d bytes", path, maxFileBytes)
+	}
+	absolute, err := filepath.Abs(path)
 	if err != nil {
 		return nil, fmt.Errorf("config: %w", err)
 	}
-	r.dir, r.faults, r.addresses = dir, &Faults{File: path}, map[blockOwner]*value{}
+	r.dir, r.faults, r.notes.File, r.addresses = filepath.Dir(absolute), &Faults{File: path}, path, map[blockOwner]*value{}
 	var config *Config
-	if root := r.parse(text); root != nil {
+	if root := r.parse(textfile.Decode(content)); root != nil {
 		config = r.config(root)
 	}
 	if len(r.faults.List) > 0 {
 		r.faults.sort()
 		return nil, r.faults
 	}
+	config.Path = absolute
 	return config, nil
 }

@@ -12,6 +12,7 @@ import (
 	"time"
 	"unicode/utf16"
 
+	"gantry/appliance/internal/access"
 	"gantry/appliance/internal/broker"
 	"gantry/appliance/internal/feed"
 	"gantry/appliance/internal/publish"
@@ -96,7 +97,7 @@ cameras:
 node: line3
 state_dir: state
 models: {repository: models, engine: cpu, control: poll, poll_interval: 2s}
-server: {http: 0.0.0.0:9000, grpc: off, metrics: "[::1]:0"}
+server: {open: true, http: 0.0.0.0:9000, grpc: off, metrics: "[::1]:0"}
 mqtt:
   url: [tcp://first, "mqtt://old:p%40ss@second:1884/"]
   username: box
@@ -129,8 +130,8 @@ func TestEveryKey(t *testing.T) {
 		got.Cameras[i].View, got.Cameras[i].Feed, got.Cameras[i].ModelLabels = pipeline.ViewConfig{}, feed.Camera{}, nil
 	}
 	equal(t, got, &Config{
-		Node: "line3", StateDir: s.dir + "/state", Models: Models{s.dir + "/models", "cpu", repository.Poll, 2 * time.Second},
-		Server: Server{HTTP: "0.0.0.0:9000", Metrics: "[::1]:0"},
+		Path: s.dir + "/gantry.yaml", Node: "line3", StateDir: s.dir + "/state", Models: Models{s.dir + "/models", "cpu", repository.Poll, 2 * time.Second},
+		Server: Server{HTTP: "0.0.0.0:9000", Metrics: "[::1]:0", Access: access.Config{Open: true}},
 		Cameras: []Camera{{
 			Name: "dock", Title: "Tür 1", Models: []string{"yolov8s", "helmets"}, FPS: 2.5,
 			Source: sources.Config{URL: "rtsp://127.0.0.1:8554/dock", Username: "viewer", Password: "p#ss: @word",
@@ -163,8 +164,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		"CR":                replace("\n", "\r"),
 		"UTF-16 by Notepad": wide(binary.LittleEndian, "\uFEFF"+replace("\n", "\r\n")),
 		"UTF-16 big-endian": wide(binary.BigEndian, "\uFEFF"+everyKey),
-		"UTF-16, no BOM":    wide(binary.LittleEndian, everyKey),
-		"ANSI":              replace("ü", "\xfc"),
+		"ANSI in a comment": replace("Line 3", "Stra\xdfe 3"),
 		"trailing blanks":   replace("\n", " \t\n"),
 		"no last line end":  strings.TrimSpace(everyKey),
 		"DOS end mark":      everyKey + "\x1a",
@@ -201,7 +201,7 @@ cameras:
 		[]any{"b", "rtsp://c/1", 2.0, []string{"person"}})
 }
 
-func sampleConfig(t *testing.T) string {
+func sampleConfig(t testing.TB) string {
 	t.Helper()
 	sample, err := os.ReadFile(filepath.Join(testenv.Root(), "configs", "gantry.yaml"))
 	if err != nil {
@@ -217,13 +217,19 @@ func TestTheSampleHoldsTheDefaults(t *testing.T) {
 	equal(t, got, s.load("models: {repository: models}\ncameras: [{name: dock, url: 'rtsp://127.0.0.1:8554/cam'}]"))
 }
 
+// withExamples takes the # off the keys that are commented out.
+func withExamples(sample string) string {
+	return regexp.MustCompile(`(?m)^( *)# ( *(- \{)?[a-z_]+:)`).ReplaceAllString(sample, "$1$2")
+}
+
 func TestTheSamplesExamplesWork(t *testing.T) {
 	s := newSite(t)
 	certificates := testbroker.NewCertificates(t)
 	s.write("mqtt.password", "a\n")
 	s.write("dock.password", "b\n")
 	s.write("command.token", "0123456789abcdef\n")
-	text := regexp.MustCompile(`(?m)^( *)# ( *(- \{)?[a-z_]+:)`).ReplaceAllString(sampleConfig(t), "$1$2")
+	s.write("scada.token", "0123456789abcdef\n")
+	text := withExamples(sampleConfig(t))
 	got := s.load(strings.NewReplacer("/srv/", "", "plant-ca.pem", certificates.CA, "box.pem", certificates.Cert,
 		"box.key", certificates.Key).Replace(text))
 	equal(t, got.MQTT.Brokers, []broker.Broker{{Address: "broker.example:8883", TLS: true, Username: "gantry", Password: "a"}})
@@ -257,4 +263,12 @@ func TestColorRange(t *testing.T) {
   cameras: [{name: a}, {name: b, color_range: limited}, {name: c, color_range: auto}]}`).Cameras
 	equal(t, []decode.Range{cameras[0].ColorRange, cameras[1].ColorRange, cameras[2].ColorRange},
 		[]decode.Range{decode.FullRange, decode.LimitedRange, ""})
+}
+
+func TestOutlinePassesOverAllButBrokenSyntax(t *testing.T) {
+	got, err := Outline("a.yaml", "typo: 007\ncameras: [&a {password_file: gone}, {<<: *a, fps: }]")
+	equal(t, []any{got, err}, []any{map[string]string{"typo": "007", "cameras[0].password_file": "gone", "cameras[1].password_file": "gone"}, nil})
+	if _, err := Outline("a.yaml", "\nnode: ["); err == nil || !strings.Contains(err.Error(), "a.yaml:2: not valid YAML") {
+		t.Errorf("got %v", err)
+	}
 }

@@ -6,7 +6,6 @@ import (
 
 	"gantry/appliance/internal/feed"
 	"gantry/appliance/internal/modbus"
-	"gantry/internal/spelling"
 	"gantry/pipeline/count"
 )
 
@@ -22,56 +21,17 @@ type countingReader struct {
 
 func (r countingReader) read() {
 	c := r.camera
-	for _, entry := range r.entries(c.masks, "polygon") {
+	for _, entry := range r.entries(c.masks, "polygon", maxParts) {
 		r.mask(entry)
 	}
-	for _, entry := range r.namedEntries(c.zones, "zone") {
+	for _, entry := range r.namedEntries(c.zones, "zone", maxParts) {
 		r.zone(entry)
 	}
-	for _, entry := range r.namedEntries(c.lines, "line") {
+	for _, entry := range r.namedEntries(c.lines, "line", maxParts) {
 		r.line(entry)
 	}
-	for _, entry := range r.namedEntries(c.rules, "rule") {
+	for _, entry := range r.namedEntries(c.rules, "rule", maxParts) {
 		r.rule(entry)
-	}
-}
-
-func (r countingReader) entries(v *value, firstKey string) []*value {
-	switch {
-	case v == nil || v.absent():
-	case v.kind != list:
-		r.fault(v, "expected a list; start each entry with '- %s: '", firstKey)
-	case len(v.items) > maxParts:
-		r.fault(v, "has %d entries, and the limit is %d", len(v.items), maxParts)
-	default:
-		return v.items
-	}
-	return nil
-}
-
-// namedEntries ignores case, as SCADA systems do in tag names.
-func (r countingReader) namedEntries(v *value, kind string) []*value {
-	entries, seen := r.entries(v, "name"), map[string]*value{}
-	for _, entry := range entries {
-		name := entry.get("name")
-		if name == nil {
-			if entry.kind == mapping || entry.absent() {
-				r.fault(entry, "needs a name, which identifies the %s in tags", kind)
-			}
-			continue
-		}
-		if first := seen[strings.ToLower(name.text)]; first != nil && name.text != "" {
-			r.fault(name, "the %s on line %d is called %s too; give each its own name", kind, first.line, shown(first.text))
-		} else {
-			seen[strings.ToLower(name.text)] = name
-		}
-	}
-	return entries
-}
-
-func (r countingReader) require(entry *value, key, example string) {
-	if entry.get(key) == nil {
-		r.fault(entry, "needs '%s', such as %[1]s: %s", key, example)
 	}
 }
 
@@ -204,7 +164,7 @@ func (r countingReader) zoneName(v *value) string {
 		names = append(names, zone.Name)
 	}
 	if typed != "" {
-		r.fault(v, "this camera has no zone called %s; %s", shown(typed), spelling.Advice(typed, names, "zones"))
+		r.fault(v, "this camera has no zone called %s; %s", shown(typed), r.advice(typed, names, "zones"))
 	}
 	return typed
 }

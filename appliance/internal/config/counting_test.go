@@ -168,7 +168,7 @@ func TestEachFaultInThePlantsKeysHasOneMessageWithItsLine(t *testing.T) {
 		{line + gate + ", modbus_address: 101}\n  modbus_address: 100", `of camera "a" on line 7`},
 		{top + "camera_defaults: {url: 'rtsp://c/', modbus_address: 5}\ncameras: [{name: a}, {name: b}]", "shared by several cameras"},
 		{top + "modbus: {}", "needs an address"},
-		{top + "modbus: {listen: ':8000'}", "has the port of server.http"},
+		{top + "modbus: {listen: ':8000', allow: 10.0.0.5}", "has the port of server.http"},
 		{top + "store: {max_size: 256}", "with its unit"},
 		{top + "shifts: {times: [25:00]}", "a time of day"},
 		{top + "shifts: {times: 6:00, time_zone: Berlin}", "not a known time zone"},

@@ -8,8 +8,12 @@ import (
 	"strings"
 )
 
-// maxShown bounds a value that a message quotes.
-const maxShown = 80
+const (
+	// maxShown bounds a value that a message quotes.
+	maxShown = 80
+	// maxFaults is more than anyone reads.
+	maxFaults = 1000
+)
 
 // Fault is one thing wrong with a file. It never holds a password.
 type Fault struct {
@@ -31,11 +35,13 @@ func (f *Faults) add(line int, key, problem string) {
 	if f.seen == nil {
 		f.seen = map[Fault]bool{}
 	}
-	if !f.seen[fault] {
+	if !f.seen[fault] && !f.full() {
 		f.seen[fault] = true
 		f.List = append(f.List, fault)
 	}
 }
+
+func (f *Faults) full() bool { return len(f.List) >= maxFaults }
 
 func (f *Faults) sort() {
 	slices.SortStableFunc(f.List, func(a, b Fault) int { return cmp.Compare(a.Line, b.Line) })
@@ -59,10 +65,43 @@ func (f *Faults) Summary() string {
 	if len(f.List) == 1 {
 		return f.File + " has 1 fault"
 	}
+	if f.full() {
+		return fmt.Sprintf("%s has %d faults or more", f.File, maxFaults)
+	}
 	return fmt.Sprintf("%s has %d faults", f.File, len(f.List))
 }
 
 func (f *Faults) Error() string { return f.Summary() + ":\n" + strings.TrimSuffix(f.Lines(), "\n") }
+
+// Notes are remarks on a file that are no faults. They never hold a password.
+type Notes struct {
+	File   string
+	list   []Fault
+	unread int
+}
+
+func (n *Notes) add(v *value, remark string) {
+	n.list = append(n.list, Fault{v.line, v.path, "note: " + remark})
+}
+
+// skip notes a file that was not read.
+func (n *Notes) skip(v *value, remark string) {
+	n.add(v, remark)
+	n.unread++
+}
+
+// Complete reports whether every file that the config names was read.
+func (n Notes) Complete() bool { return n.unread == 0 }
+
+// Lines has the form of Faults.Lines.
+func (n Notes) Lines() string {
+	folded := Faults{File: n.File}
+	for _, note := range n.list {
+		folded.add(note.Line, note.Key, note.Problem)
+	}
+	folded.sort()
+	return folded.Lines()
+}
 
 // shown quotes a value for a message, unless it may be a login that was pasted in the wrong place.
 func shown(text string) string {

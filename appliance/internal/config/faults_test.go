@@ -54,7 +54,7 @@ func TestEachFaultHasOneMessageWithItsLine(t *testing.T) {
 		top + "cameras: [{name: a, url: /dev/null}]":                   "is no video file",
 		top + "server: {http: 8000}":                                   `:5: server.http: found "8000", expected host:port`,
 		top + "server: {http: ':70000'}":                               "a port up to 65535",
-		top + "server: {http: '0.0.0.0:8001'}":                         ":5: server.http: has the port that server.grpc has by default",
+		top + "server: {http: '0.0.0.0:8001', open: on}":               ":5: server.http: has the port that server.grpc has by default",
 		top + "server: {grpc: 'localhost:1', metrics: '127.0.0.1:01'}": ":5: server.metrics: has the port of server.grpc",
 		top + "mqtt:":                                                  ":5: mqtt: needs a url",
 		top + "mqtt: {url: 'broker:1883'}":                             ":5: mqtt.url: must start with tcp://",

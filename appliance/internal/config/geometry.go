@@ -9,6 +9,10 @@ import (
 
 // point reads [x, y], and reports whether it is sound.
 func (r *reader) point(v *value) (count.Point, bool) {
+	if v.kind == list && (len(v.items) == 3 || len(v.items) == 4) && v.items[0].kind == scalar {
+		r.fault(v, "has %d numbers, where a point has two; write decimals with a point and not a comma, as in [0.5, 0.25]", len(v.items))
+		return count.Point{}, false
+	}
 	if v.kind != list || len(v.items) != 2 {
 		r.fault(v, "expected a point as [x, y] in fractions of the picture, such as [0.5, 0.25]")
 		return count.Point{}, false

@@ -15,7 +15,10 @@ type blockOwner struct{ camera, kind, name string }
 
 func (r *reader) modbus(section *value, server Server) *modbus.Config {
 	var config modbus.Config
-	if !r.section(section, keys{"listen": func(v *value) { config.Listen = r.listenAddress(v) }}) {
+	if !r.section(section, keys{
+		"listen": func(v *value) { config.Listen = r.listenAddress(v) },
+		"allow":  func(v *value) { config.Allow = r.allowed(v) },
+	}) {
 		return nil
 	}
 	listen := section.get("listen")
@@ -25,9 +28,13 @@ func (r *reader) modbus(section *value, server Server) *modbus.Config {
 	if config.Listen == "" {
 		return nil
 	}
-	for key, address := range map[string]string{"http": server.HTTP, "grpc": server.GRPC, "metrics": server.Metrics} {
-		if clash(config.Listen, address) {
-			r.fault(listen, "has the port of server.%s (%s); change one", key, address)
+	if !onLoopback(config.Listen) && section.get("allow") == nil && !server.Access.Open && !r.rulesOnly {
+		r.fault(listen, "%s can be reached from the network, and Modbus has no login; name its clients, as in 'allow: [10.0.0.5]', "+
+			"or set 'open: true' under server to let anyone in", config.Listen)
+	}
+	for _, port := range server.ports() {
+		if clash(config.Listen, *port.address) {
+			r.fault(listen, "has the port of server.%s (%s); change one", port.key, *port.address)
 		}
 	}
 	return &config

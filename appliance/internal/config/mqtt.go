@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"crypto/tls"
 	"crypto/x509"
+	"errors"
 	"net"
 	"net/url"
 	"slices"
@@ -58,8 +59,8 @@ func (r *reader) mqtt(section *value, node string) *publish.Config {
 }
 
 func (r *reader) commandToken(section *value) (token string) {
-	before := r.reported
-	if r.section(section, r.secretKeys(section, "token", &token, keys{})) && r.reported == before &&
+	before := r.reported + r.notes.unread
+	if r.section(section, r.secretKeys(section, "token", &token, keys{})) && r.reported+r.notes.unread == before &&
 		(len(token) < minTokenBytes || len(token) > maxTokenBytes) {
 		r.fault(section, "needs a token or token_file of %d to %d characters; make one with: openssl rand -hex 16", minTokenBytes, maxTokenBytes)
 	}
@@ -86,7 +87,7 @@ func (r *reader) sparkplug(section *value, node string, plain *publish.Config) *
 // broker never quotes the URL, which may hold a login.
 func (r *reader) broker(v *value) broker.Broker {
 	var server broker.Broker
-	given := r.text(v)
+	given := r.url(v)
 	scheme, rest, found := strings.Cut(strings.TrimSpace(given), "://")
 	port := "1883"
 	switch scheme = strings.ToLower(scheme); {
@@ -149,18 +150,30 @@ func (r *reader) clientID(v *value) string {
 	return id
 }
 
+var authorities shared[x509.CertPool]
+
+func parseAuthorities(pem string) (*x509.CertPool, error) {
+	pool := x509.NewCertPool()
+	if !pool.AppendCertsFromPEM([]byte(pem)) {
+		return nil, errors.New("that file holds no PEM certificate; convert a binary one with: openssl x509 -inform der")
+	}
+	return pool, nil
+}
+
 func (r *reader) tls(section *value) *tls.Config {
 	config := &tls.Config{}
 	var certificate, key string
 	r.section(section, keys{
 		"ca": func(v *value) {
-			config.RootCAs = x509.NewCertPool()
-			if pem := r.file(v, maxPEMBytes); pem != "" && !config.RootCAs.AppendCertsFromPEM([]byte(pem)) {
-				r.fault(v, "that file holds no PEM certificate; convert a binary one with: openssl x509 -inform der")
+			if pem := r.pem(v); pem != "" {
+				var err error
+				if config.RootCAs, err = authorities.get(pem, parseAuthorities); err != nil {
+					r.fault(v, "%v", err)
+				}
 			}
 		},
-		"cert": func(v *value) { certificate = r.file(v, maxPEMBytes) },
-		"key":  func(v *value) { key = r.file(v, maxPEMBytes) },
+		"cert": func(v *value) { certificate = r.pem(v) },
+		"key":  func(v *value) { key = r.pem(v) },
 	})
 	if (section.get("cert") == nil) != (section.get("key") == nil) {
 		r.fault(section, "cert and key go together; set both or neither")

@@ -15,7 +15,15 @@ var decimal = regexp.MustCompile(`^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$`)
 
 var quantity = regexp.MustCompile(`^(\d+\.?\d*|\.\d+)([a-z]*)$`)
 
-var secondsIn = map[string]float64{"": 1, "sec": 1, "min": 60, "d": day.Seconds(), "day": day.Seconds(), "days": day.Seconds()}
+var (
+	commaInNumber = regexp.MustCompile(`\d,\d`)
+	spaceInNumber = regexp.MustCompile(`\d[\s\p{Zs}]+\d`)
+)
+
+var secondsIn = map[string]float64{
+	"": 1, "sec": 1, "secs": 1, "second": 1, "seconds": 1, "msec": 1e-3, "min": 60, "mins": 60, "minute": 60, "minutes": 60,
+	"hr": 3600, "hrs": 3600, "hour": 3600, "hours": 3600, "d": day.Seconds(), "day": day.Seconds(), "days": day.Seconds(),
+}
 
 var bytesIn = map[string]float64{
 	"kb": 1e3, "mb": 1e6, "gb": 1e9, "tb": 1e12, "k": 1e3, "m": 1e6, "g": 1e9, "t": 1e12,
@@ -29,14 +37,22 @@ func (r *reader) number(v *value, valid func(float64) bool, expected string) flo
 	number, err := strconv.ParseFloat(text, 64)
 	switch {
 	case given == "": // reported by text
-	case decimal.MatchString(strings.Replace(text, ",", ".", 1)) && strings.Contains(text, ","):
-		r.fault(v, "%s has a comma; write decimals with a point, as in 0.5", shown(text))
+	case r.hasComma(v):
 	case err != nil || !decimal.MatchString(text) || !valid(number):
 		r.fault(v, "found %s, expected %s", shown(text), expected)
 	default:
 		return number
 	}
 	return 0
+}
+
+// hasComma reports a fault, as 1,500 is one and a half to some and fifteen hundred to others.
+func (r *reader) hasComma(v *value) bool {
+	found := commaInNumber.MatchString(v.text)
+	if found {
+		r.fault(v, "%s has a comma; write decimals with a point, as in 0.5, and thousands with no mark", shown(v.text))
+	}
+	return found
 }
 
 // confidence refuses 1: no score exceeds it, so the camera would be good and for ever empty.
@@ -61,12 +77,15 @@ func (r *reader) delay(v *value) time.Duration {
 // duration reads 5s, 500ms, 30d or a bare number of seconds.
 func (r *reader) duration(v *value, shortest, longest time.Duration, expected string) time.Duration {
 	given := r.text(v)
+	if given == "" || r.hasComma(v) {
+		return 0
+	}
 	text := squeeze(given)
 	duration, err := time.ParseDuration(text)
 	if seconds, ok := scaled(text, secondsIn); ok {
-		duration, err = time.Duration(math.Min(seconds, 1e9)*float64(time.Second)), nil
+		duration, err = time.Duration(math.Round(math.Min(seconds, 1e9)*float64(time.Second))), nil
 	}
-	if given != "" && (err != nil || duration < shortest || duration > longest) {
+	if err != nil || duration < shortest || duration > longest {
 		r.fault(v, "found %s, expected a time %s", shown(v.text), expected)
 		return 0
 	}
@@ -77,15 +96,24 @@ func (r *reader) duration(v *value, shortest, longest time.Duration, expected st
 func (r *reader) size(v *value) int64 {
 	const smallest, largest = 1e6, 1e15
 	given := r.text(v)
+	if given == "" || r.hasComma(v) {
+		return 0
+	}
 	bytes, ok := scaled(squeeze(given), bytesIn)
-	if given != "" && (!ok || bytes < smallest || bytes > largest) {
+	if !ok || bytes < smallest || bytes > largest {
 		r.fault(v, "found %s, expected a size from 1MB to 1000TB with its unit, such as 500MB or 2GB", shown(given))
 		return 0
 	}
 	return int64(bytes)
 }
 
-func squeeze(text string) string { return strings.ToLower(strings.ReplaceAll(text, " ", "")) }
+// squeeze drops spaces, unless that would make one number of two.
+func squeeze(text string) string {
+	if spaceInNumber.MatchString(text) {
+		return text
+	}
+	return strings.ToLower(strings.Join(strings.Fields(text), ""))
+}
 
 func scaled(text string, units map[string]float64) (float64, bool) {
 	parts := quantity.FindStringSubmatch(text)

@@ -1,35 +1,33 @@
 package config
 
 import (
-	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
-	"os"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
 	"unicode"
 
 	"gantry/internal/spelling"
-	"gantry/internal/textfile"
 )
 
-const (
-	maxNameBytes     = 128
-	maxPasswordBytes = 8 << 10
-)
+const maxNameBytes = 128
 
 var variable = regexp.MustCompile(`\$\{\w+(:?-[^}]*)?\}`)
+
+var wordsForOn, wordsForOff = []string{"true", "yes", "on"}, []string{"false", "no", "off"}
 
 // reader turns values into settings. After a fault a method returns the zero value, so that reading can go on.
 type reader struct {
 	// dir is what relative paths start from.
 	dir    string
 	faults *Faults
+	notes  Notes
+	// checking passes over credentials that this user may not read.
+	checking bool
 	// reported counts faults, also the repeats that faults folds.
 	reported  int
+	advised   int
 	addresses map[blockOwner]*value
 	// rulesOnly leaves out what only a running box needs: cameras' addresses, secrets and outputs.
 	rulesOnly bool
@@ -47,6 +45,14 @@ func (r *reader) fault(v *value, format string, args ...any) {
 	}
 }
 
+// advice is spelling.Advice, within bounds: its time grows with the word's length and the number known.
+func (r *reader) advice(typed string, known []string, kinds string) string {
+	if r.advised++; r.advised > maxFaults || len(typed) > maxNameBytes {
+		return "check its spelling"
+	}
+	return spelling.Advice(typed, known, kinds)
+}
+
 // section reads a mapping, and reports whether it was one.
 func (r *reader) section(v *value, known keys) bool {
 	names := slices.Sorted(maps.Keys(known))
@@ -60,8 +66,12 @@ func (r *reader) section(v *value, known keys) bool {
 			read(item)
 		case strings.ContainsAny(item.name, ":@="):
 			r.faults.add(item.line, v.path, "cannot read a key on this line; put a space after its colon")
+		case strings.HasPrefix(item.name, "-"):
+			r.faults.add(item.line, v.path, "put a space after the - that starts a list's entry")
+		case !printable(item.name):
+			r.faults.add(item.line, v.path, "a key on this line holds an invisible character, which comes with pasting; type it again")
 		default:
-			r.faults.add(item.line, item.path, "unknown key; "+spelling.Advice(item.name, names, "keys here"))
+			r.faults.add(item.line, item.path, "unknown key; "+r.advice(item.name, names, "keys here"))
 		}
 	}
 	return true
@@ -144,76 +154,51 @@ func (r *reader) choice(v *value, choices ...string) string {
 }
 
 func (r *reader) boolean(v *value) bool {
-	switch strings.ToLower(r.text(v)) {
-	case "true", "yes", "on":
+	word := strings.ToLower(r.text(v))
+	if slices.Contains(wordsForOn, word) {
 		return true
-	case "false", "no", "off", "":
-	default:
+	}
+	if word != "" && !slices.Contains(wordsForOff, word) {
 		r.fault(v, "%s is neither true nor false", shown(v.text))
 	}
 	return false
 }
 
-func (r *reader) path(v *value) string { return r.resolve(v, r.text(v)) }
-
-func (r *reader) resolve(v *value, path string) string {
+func (r *reader) entries(v *value, firstKey string, limit int) []*value {
 	switch {
-	case path == "":
-		return ""
-	case path == "~" || strings.HasPrefix(path, "~/"):
-		home, err := os.UserHomeDir()
-		if err != nil {
-			r.fault(v, "this user has no home folder for ~ to stand for; give the whole path")
-			return ""
-		}
-		return filepath.Join(home, path[1:])
-	case filepath.IsAbs(path):
-		return filepath.Clean(path)
-	}
-	return filepath.Join(r.dir, path)
-}
-
-// file returns the text of the file that v names. A fault leaves the name out: it may be the password itself,
-// typed under password_file.
-func (r *reader) file(v *value, limit int64) string {
-	path := r.path(v)
-	if path == "" {
-		return ""
-	}
-	text, err := textfile.Read(path, limit)
-	var failure *fs.PathError
-	switch {
-	case errors.As(err, &failure):
-		r.fault(v, "cannot read that file: %v; a relative path starts from %s", failure.Err, r.dir)
-	case err != nil:
-		r.fault(v, "%v", err)
-	case strings.TrimSpace(text) == "":
-		r.fault(v, "%s is empty", path)
+	case v == nil || v.absent():
+	case v.kind != list:
+		r.fault(v, "expected a list; start each entry with '- %s: '", firstKey)
+	case len(v.items) > limit:
+		r.fault(v, "has %d entries, and the limit is %d", len(v.items), limit)
 	default:
-		return text
+		return v.items
 	}
-	return ""
+	return nil
 }
 
-// loginKeys adds username, password and password_file to the keys of a section.
-func (r *reader) loginKeys(section *value, username, password *string, others keys) keys {
-	others["username"] = func(v *value) { *username = r.textOrNone(v) }
-	return r.secretKeys(section, "password", password, others)
-}
-
-// secretKeys adds KEY and KEY_file to the keys of a section.
-func (r *reader) secretKeys(section *value, key string, secret *string, others keys) keys {
-	others[key] = func(v *value) { *secret = r.textOrNone(v) }
-	others[key+"_file"] = func(v *value) {
-		if both := section.get(key); both != nil {
-			r.fault(v, "%s is set too, on line %d; keep one", key, both.line)
+// namedEntries ignores case, as SCADA systems do in tag names.
+func (r *reader) namedEntries(v *value, kind string, limit int) []*value {
+	entries, seen := r.entries(v, "name", limit), map[string]*value{}
+	for _, entry := range entries {
+		name := entry.get("name")
+		if name == nil {
+			if entry.kind == mapping || entry.absent() {
+				r.fault(entry, "needs a name, which identifies the %s", kind)
+			}
+			continue
 		}
-		if r.rulesOnly {
-			return
-		}
-		if *secret = strings.TrimRight(r.file(v, maxPasswordBytes), "\n"); strings.Contains(*secret, "\n") {
-			r.fault(v, "that file has several lines; it should hold only the %s", key)
+		if first := seen[strings.ToLower(name.text)]; first != nil && name.text != "" {
+			r.fault(name, "the %s on line %d is called %s too; give each its own name", kind, first.line, shown(first.text))
+		} else {
+			seen[strings.ToLower(name.text)] = name
 		}
 	}
-	return others
+	return entries
+}
+
+func (r *reader) require(entry *value, key, example string) {
+	if entry.get(key) == nil {
+		r.fault(entry, "needs '%s', such as %[1]s: %s", key, example)
+	}
 }

@@ -11,6 +11,8 @@ import (
 	"gantry/appliance/internal/feed"
 )
 
+var timeZones shared[time.Location]
+
 func (r *reader) shifts(section *value) feed.Shifts {
 	shifts := feed.Shifts{Location: time.Local}
 	if r.section(section, keys{
@@ -21,7 +23,7 @@ func (r *reader) shifts(section *value) feed.Shifts {
 		},
 		"time_zone": func(v *value) {
 			var err error
-			if shifts.Location, err = time.LoadLocation(r.text(v)); err != nil {
+			if shifts.Location, err = timeZones.get(r.text(v), time.LoadLocation); err != nil {
 				r.fault(v, "%s is not a known time zone; write one such as Europe/Berlin or America/Chicago", shown(v.text))
 			}
 		},

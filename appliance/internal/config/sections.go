@@ -4,6 +4,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -69,16 +70,24 @@ func (r *reader) stateDir(v *value) string {
 	return dir
 }
 
+// port is one of the server's addresses, with its key.
+type port struct {
+	key     string
+	address *string
+}
+
+func (s *Server) ports() []port {
+	return []port{{"http", &s.HTTP}, {"grpc", &s.GRPC}, {"metrics", &s.Metrics}}
+}
+
 func (r *reader) server(section *value, server *Server) {
-	listeners := []struct {
-		key     string
-		address *string
-	}{{"http", &server.HTTP}, {"grpc", &server.GRPC}, {"metrics", &server.Metrics}}
+	listeners := server.ports()
 	known := keys{}
 	for _, listener := range listeners {
 		known[listener.key] = func(v *value) { *listener.address = r.listenAddress(v) }
 	}
-	r.section(section, known)
+	r.section(section, r.accessKeys(&server.Access, known))
+	r.checkDoors(section, server)
 	for i, first := range listeners {
 		for _, second := range listeners[i+1:] {
 			if !clash(*first.address, *second.address) {
@@ -95,7 +104,7 @@ func (r *reader) server(section *value, server *Server) {
 
 func (r *reader) listenAddress(v *value) string {
 	address := strings.TrimSpace(r.text(v))
-	if address == "" || strings.EqualFold(address, "off") {
+	if address == "" || slices.Contains(wordsForOff, strings.ToLower(address)) {
 		return ""
 	}
 	host, port, err := net.SplitHostPort(address)

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
-	"unicode"
 
 	"github.com/goccy/go-yaml"
 	"github.com/goccy/go-yaml/ast"
@@ -24,12 +23,8 @@ const (
 	quoteAdvice = "put a value that starts with a symbol, or holds ': ' or ' #', in single quotes"
 )
 
-var (
-	// layout is the part of a line where a blank can only be meant as a space: indentation, and around a key.
-	layout = regexp.MustCompile(`^[-\p{Zs}\t]*(\w+[\p{Zs}\t]*:[\p{Zs}\t]+)?`)
-	// quotedInMessage is what the parser quotes from the file, which may be part of a password.
-	quotedInMessage = regexp.MustCompile(`\s*".*"|\s*'[^\],{}\[:]+'`)
-)
+// quotedInMessage is what the parser quotes from the file, which may be part of a password.
+var quotedInMessage = regexp.MustCompile(`\s*".*"|\s*'[^\],{}\[:]+'`)
 
 // parse returns nil if the text is no YAML that can be read on.
 func (r *reader) parse(text string) *value {
@@ -42,7 +37,7 @@ func (r *reader) parse(text string) *value {
 	}
 	file, err := parser.Parse(tokens, 0, parser.AllowDuplicateMapKey())
 	if err != nil {
-		r.syntaxFault(err)
+		r.syntaxFault(err, strings.Split(text, "\n"))
 		return nil
 	}
 	var body ast.Node
@@ -61,7 +56,7 @@ func (r *reader) parse(text string) *value {
 		r.faults.add(1, "", "the file has no settings; start from configs/gantry.yaml")
 		return nil
 	}
-	builder := treeBuilder{faults: r.faults, anchors: map[string]ast.Node{}}
+	builder := treeBuilder{faults: r.faults, lines: strings.Split(text, "\n"), anchors: map[string]*anchor{}}
 	if root := builder.build(body, "", 0); !builder.overflowed {
 		return root
 	}
@@ -88,36 +83,6 @@ func rejoinColons(tokens token.Tokens) (mended token.Tokens) {
 		mended.Add(t)
 	}
 	return mended
-}
-
-// tidy undoes what pasting from a web page or a manual adds, and reports what cannot be undone without guessing.
-func (r *reader) tidy(text string) string {
-	lines := strings.Split(strings.TrimRight(text, "\x1a"), "\n")
-	for i, line := range lines {
-		line = strings.TrimRightFunc(strings.TrimLeft(line, "\uFEFF"), unicode.IsSpace)
-		content := strings.TrimLeftFunc(line, unicode.IsSpace)
-		switch {
-		case strings.ContainsFunc(line, func(c rune) bool { return c < ' ' && c != '\t' }):
-			r.faults.add(i+1, "", "this is not plain text; save the file as UTF-8 from a text editor")
-			return ""
-		case strings.HasPrefix(content, "```"):
-			r.faults.add(i+1, "", "this line is Markdown, copied along with the settings; remove it")
-		case strings.HasPrefix(content, "#"):
-			line = ""
-		case strings.Contains(line[:len(line)-len(content)], "\t"):
-			r.faults.add(i+1, "", "indented with a tab; YAML takes only spaces")
-		}
-		start := layout.FindString(line)
-		lines[i] = strings.Map(plainSpace, start) + line[len(start):]
-	}
-	return strings.Join(lines, "\n") + "\n"
-}
-
-func plainSpace(c rune) rune {
-	if unicode.IsSpace(c) {
-		return ' '
-	}
-	return c
 }
 
 // checkNesting runs before the parser, which recurses.
@@ -168,14 +133,26 @@ func (r *reader) checkWidth(tokens token.Tokens) bool {
 }
 
 // syntaxFault leaves out the parser's excerpt of the file.
-func (r *reader) syntaxFault(err error) {
+func (r *reader) syntaxFault(err error, lines []string) {
 	line, detail := 1, ""
 	var syntax yaml.Error
 	if errors.As(err, &syntax) && syntax.GetToken() != nil {
 		line = syntax.GetToken().Position.Line
 		detail = " (" + strings.TrimSpace(quotedInMessage.ReplaceAllString(syntax.GetMessage(), "")) + ")"
 	}
-	r.faults.add(line, "", "not valid YAML"+detail+"; check the indentation here and just above, and "+quoteAdvice)
+	r.faults.add(line, "", "not valid YAML"+detail+"; "+syntaxAdvice(lines[min(max(line, 1), len(lines))-1]))
+}
+
+func syntaxAdvice(line string) string {
+	switch {
+	case strings.ContainsAny(line, typographicQuotes):
+		return `this line has typographic quotes; type them as ' or "`
+	case strings.Contains(line, `"`) && strings.Contains(line, `\`):
+		return `within double quotes \ starts an escape; use single quotes`
+	case strings.Count(line, "'")%2 == 1:
+		return "close the quotes on this line, and write a ' within single quotes twice"
+	}
+	return "check the indentation here and just above, and " + quoteAdvice
 }
 
 func lineOf(node ast.Node) int {
