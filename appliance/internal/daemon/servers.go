@@ -8,7 +8,6 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -17,8 +16,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"google.golang.org/grpc"
 
+	"gantry/appliance/internal/access"
 	"gantry/appliance/internal/quicksocket"
-	"gantry/appliance/internal/servermetrics"
 )
 
 const (
@@ -31,92 +30,103 @@ const (
 	abandonTimeout = time.Second
 )
 
-// Servers are the three ports.
+// The ports' names, in logs and metrics.
+const httpPort, grpcPort, metricsPort = "http", "grpc", "metrics"
+
+var portNames = []string{httpPort, grpcPort, metricsPort}
+
+// Servers are the three ports. Everything on them passes the guard.
 type Servers struct {
 	Metrics *prometheus.Registry
-	// Routes are the HTTP port's under /v1/, but for /v1/detect, which is part of the models' API.
-	Routes *http.ServeMux
 
-	log *slog.Logger
+	log    *slog.Logger
+	guard  *access.Guard
+	routes *http.ServeMux
 	// api is nil while the models load.
-	api       atomic.Pointer[http.Handler]
-	listeners map[string]net.Listener // by "http", "grpc" and "metrics"
-	http      []*http.Server
-	grpc      *grpc.Server
-	failed    chan error
-	running   sync.WaitGroup
+	api          atomic.Pointer[http.Handler]
+	failed       chan error
+	running      sync.WaitGroup
+	stopWatching context.CancelFunc
+
+	mu      sync.Mutex
+	sockets map[string]*socket
+	http    map[string]*http.Server
+	grpc    *grpc.Server
+	stopped bool
 }
 
-// Listen binds every port. Connections wait until Start and ServeModels.
-func Listen(ports Ports, log *slog.Logger) (*Servers, error) {
+// Listen binds every port. Connections wait until Start and ServeModels. A nil guard lets everyone in.
+func Listen(ports Ports, guard *access.Guard, log *slog.Logger) (*Servers, error) {
 	s := &Servers{
-		log: log, Metrics: prometheus.NewRegistry(), Routes: http.NewServeMux(),
-		listeners: map[string]net.Listener{}, failed: make(chan error, 3),
+		Metrics: prometheus.NewRegistry(), log: log, guard: guard, routes: http.NewServeMux(),
+		failed: make(chan error, 1), sockets: map[string]*socket{}, http: map[string]*http.Server{},
 	}
-	if err := errors.Join(s.bind("http", ports.HTTP), s.bind("grpc", ports.GRPC), s.bind("metrics", ports.Metrics)); err != nil {
-		s.Stop(0)
+	if err := s.Move(ports); err != nil {
 		return nil, err
 	}
 	s.Metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	if guard != nil {
+		s.Metrics.MustRegister(guard)
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	s.stopWatching = cancel
+	s.running.Go(func() { guard.Watch(ctx) })
 	return s, nil
-}
-
-func (s *Servers) bind(key string, port Port) error {
-	if port.Address == "" {
-		return nil
-	}
-	listener, err := port.listen()
-	if err != nil {
-		return err
-	}
-	s.listeners[key] = listener
-	s.log.Info("listening", "server", key, "address", listener.Addr().String())
-	if bound, ok := listener.Addr().(*net.TCPAddr); ok && !bound.IP.IsLoopback() && !port.Guarded {
-		s.log.Warn("this port is open to the network, and asks for no login", "server", key)
-	}
-	return nil
 }
 
 // Start answers on the HTTP and metrics ports.
 func (s *Servers) Start() {
-	metrics := http.NewServeMux()
-	metrics.Handle("GET /metrics", servermetrics.Handler(s.Metrics, s.log))
-	s.serveHTTP("metrics", metrics)
-	s.serveHTTP("http", http.HandlerFunc(s.answer))
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for key, handler := range map[string]http.Handler{httpPort: http.HandlerFunc(s.answer), metricsPort: s.metricsHandler()} {
+		s.http[key] = &http.Server{
+			Handler: handler, ReadHeaderTimeout: headerTimeout, ReadTimeout: requestTimeout, WriteTimeout: requestTimeout,
+			IdleTimeout: idleTimeout, MaxHeaderBytes: maxHeaderBytes, ErrorLog: slog.NewLogLogger(s.log.Handler(), slog.LevelWarn),
+			DisableGeneralOptionsHandler: s.guard != nil,
+		}
+		s.serve(key)
+	}
 }
 
 // ServeModels puts the models' API on the HTTP and gRPC ports. It may come before or after Start.
+// The API knows what each of its calls needs, so it must have this guard itself: if not, it is not served and Wait fails.
 func (s *Servers) ServeModels(api http.Handler, server *grpc.Server) {
+	if its, ok := api.(interface{ GuardedBy() *access.Guard }); s.guard != nil && (!ok || its.GuardedBy() != s.guard) {
+		s.fail(errors.New("the models' API was built without the ports' guard"))
+		return
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	s.grpc = server
-	s.serve("grpc", server.Serve)
+	s.serve(grpcPort)
 	s.api.Store(&api)
 }
 
-func (s *Servers) serveHTTP(key string, handler http.Handler) {
-	server := &http.Server{
-		Handler: handler, ReadHeaderTimeout: headerTimeout, ReadTimeout: requestTimeout, WriteTimeout: requestTimeout,
-		IdleTimeout: idleTimeout, MaxHeaderBytes: maxHeaderBytes, ErrorLog: slog.NewLogLogger(s.log.Handler(), slog.LevelWarn),
+// serve starts a port once it has both its socket and its server. The caller holds mu.
+func (s *Servers) serve(key string) {
+	bound := s.sockets[key]
+	var serve func(net.Listener) error
+	switch {
+	case bound == nil:
+		return
+	case key == grpcPort && s.grpc != nil:
+		serve = s.grpc.Serve
+	case s.http[key] != nil:
+		serve, bound.listener = s.http[key].Serve, s.guard.Listener(key, quicksocket.Listener(bound.listener))
+	default:
+		return
 	}
-	s.http = append(s.http, server)
-	s.serve(key, func(listener net.Listener) error { return server.Serve(quicksocket.Listener(listener)) })
+	s.running.Go(func() {
+		if err := serve(bound.listener); !bound.retired.Load() {
+			s.fail(fmt.Errorf("the %s server: %w", key, err))
+		}
+	})
 }
 
-func (s *Servers) serve(key string, serve func(net.Listener) error) {
-	if listener := s.listeners[key]; listener != nil {
-		s.running.Go(func() { s.failed <- fmt.Errorf("the %s server: %w", key, serve(listener)) })
-	}
-}
-
-// answer tells probes that the box is alive but not ready, until the models have loaded.
-func (s *Servers) answer(w http.ResponseWriter, r *http.Request) {
-	if strings.HasPrefix(r.URL.Path, "/v1/") && r.URL.Path != "/v1/detect" {
-		s.Routes.ServeHTTP(w, r)
-	} else if api := s.api.Load(); api != nil {
-		(*api).ServeHTTP(w, r)
-	} else if r.URL.Path != "/v2/health/live" {
-		w.Header().Set("Content-Type", "application/json")
-		w.WriteHeader(http.StatusServiceUnavailable)
-		fmt.Fprint(w, `{"error":"the models are loading; try again shortly"}`)
+func (s *Servers) fail(err error) {
+	select {
+	case s.failed <- err:
+	default: // the first is enough
 	}
 }
 
@@ -146,6 +156,10 @@ func (s *Servers) Stop(patience time.Duration) {
 func (s *Servers) stop(patience time.Duration) {
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
+	s.mu.Lock()
+	s.stopped = true // so nothing changes the sockets any more
+	s.mu.Unlock()
+	s.stopWatching()
 	var stopping sync.WaitGroup
 	for _, server := range s.http {
 		stopping.Go(func() {
@@ -159,8 +173,8 @@ func (s *Servers) stop(patience time.Duration) {
 		stopping.Go(s.grpc.GracefulStop)
 	}
 	stopping.Wait()
-	for _, listener := range s.listeners {
-		listener.Close() // those never served
+	for _, bound := range s.sockets {
+		bound.retire() // those never served
 	}
 	s.running.Wait()
 }

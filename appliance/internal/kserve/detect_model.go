@@ -61,7 +61,7 @@ func (m pictureModel) shortName() string { return strings.TrimSuffix(m.Name(), e
 
 // acquirePictureModel takes NAME or NAME:VERSION, of a network or of its ensemble. The caller releases the model.
 func (h *httpServer) acquirePictureModel(wanted string) (pictureModel, error) {
-	wanted = cmp.Or(wanted, h.options.DefaultModel)
+	wanted = cmp.Or(wanted, *h.defaultModel.Load())
 	if wanted == "" {
 		var err error
 		if wanted, err = h.onlyPictureModel(); err != nil {

@@ -156,8 +156,10 @@ func TestDetectChoosesItsModel(t *testing.T) {
 		_, err = convert.Add(t.Context(), convert.Options{Source: source, Repository: dir, Labels: labels})
 		succeed(t, err)
 	}, "boxed", "headed")
-	undecided, _ := serveHTTP(t, repo, kserve.Options{})
+	undecided, api := serveHTTP(t, repo, kserve.Options{})
 	undecided.postTo("/v1/detect", photo).expect(400, "?model=NAME, with one of boxed, headed")
+	api.SetCameras("boxed", true)
+	undecided.postTo("/v1/detect", photo).expect(200, `"model":"boxed"`)
 
 	s, _ := serveHTTP(t, repo, kserve.Options{DefaultModel: "boxed"})
 	s.postTo("/v1/detect", photo).expectDetections(seenByCamera(t, repo, "boxed", photo, pipeline.Thresholds{}))

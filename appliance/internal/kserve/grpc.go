@@ -4,11 +4,11 @@ import (
 	"context"
 	"fmt"
 	"runtime/debug"
+	"slices"
 	"strings"
 	"time"
 
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/encoding"
 	protocodec "google.golang.org/grpc/encoding/proto"
 	"google.golang.org/grpc/health/grpc_health_v1"
@@ -44,8 +44,8 @@ type withoutInfer struct {
 // GRPC returns a server with the inference and health services, for the caller to serve and stop. The extra options
 // override its own; for TLS pass Credentials. Every method is a stream inside, so only stream interceptors see them.
 func (s *Server) GRPC(extra ...grpc.ServerOption) *grpc.Server {
-	server := grpc.NewServer(append([]grpc.ServerOption{
-		Credentials(insecure.NewCredentials()),
+	server := grpc.NewServer(slices.Concat([]grpc.ServerOption{
+		Credentials(s.options.Guard.Credentials()),
 		grpc.MaxConcurrentStreams(maxStreamsPerConnection), grpc.MaxHeaderListSize(maxMetadataBytes), grpc.NumStreamWorkers(streamWorkers),
 		// A camera's frame arrives in one go. The default window starts at 64 kB, and is then probed with a ping for each request.
 		grpc.StaticStreamWindowSize(1 << 20), grpc.StaticConnWindowSize(16 << 20), grpc.ReadBufferSize(256 << 10),
@@ -54,7 +54,7 @@ func (s *Server) GRPC(extra ...grpc.ServerOption) *grpc.Server {
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: time.Minute}),
 		// By default a client that pings more often than every five minutes is cut off.
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: time.Second, PermitWithoutStream: true}),
-	}, extra...)...)
+	}, s.options.Guard.Interceptors(methodRoles()), extra)...)
 	g := &grpcServer{service: s.rpc}
 	g.register(server, tritonpb.GRPCInferenceService_ServiceDesc, g)
 	healthDescription := grpc_health_v1.Health_ServiceDesc
@@ -76,7 +76,9 @@ func (s *grpcServer) register(server *grpc.Server, generated grpc.ServiceDesc, i
 		if method.MethodName == "ModelInfer" {
 			handle = s.inferOnce
 		}
-		description.Streams = append(description.Streams, grpc.StreamDesc{StreamName: method.MethodName, Handler: s.guard(method.MethodName, handle)})
+		// Unless it is marked as streaming one way, grpc-go takes it past every interceptor, and so past the tokens.
+		description.Streams = append(description.Streams,
+			grpc.StreamDesc{StreamName: method.MethodName, Handler: s.guard(method.MethodName, handle), ServerStreams: true})
 	}
 	for _, method := range generated.Streams {
 		method.Handler = s.guard(method.StreamName, s.inferStream)
@@ -158,6 +160,7 @@ func (s *grpcServer) control(method grpc.MethodDesc, implementation any) handler
 			return t.reserve(size)
 		}
 		response, err := method.Handler(implementation, stream.Context(), func(request any) error {
+			defer noteSubject(stream.Context(), request)
 			return r.only(&decoder{limiter: s.limiter, charge: charge}, request.(proto.Message))
 		}, nil)
 		if err != nil {

@@ -86,7 +86,11 @@ func TestAFloodWaitsOutsideBuiltInSteps(t *testing.T) {
 		besideCameras  bool
 		inside         int
 	}{{"stepped", "step", false, 2}, {"stepped", "step", true, halfOfCores}, {"gated", "slow", true, flood}} {
-		inBubble(t, kserve.Options{BesideCameras: c.besideCameras}, func(s *server) {
+		inBubble(t, kserve.Options{BesideCameras: !c.besideCameras}, func(s *server) {
+			go func() { <-s.entered; s.proceed <- struct{}{} }()
+			_, first := s.grpc.ModelInfer(s.Context(), numbered(c.ensemble, 1)) // it gives the model the other setting's gate
+			succeed(s.T, first)
+			s.api.SetCameras("", c.besideCameras)
 			var calls sync.WaitGroup
 			s.flood(&calls, numbered(c.ensemble, 1), flood)
 			if step, _ := s.repo.Model(c.step, 0); step.Statistics().Pending+1 != c.inside {

@@ -10,6 +10,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"gantry/appliance/internal/access"
 	"gantry/pipeline/infer"
 )
 
@@ -56,36 +57,45 @@ func (h *httpServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 // answer takes the routes that have the request's path.
 func (h *httpServer) answer(w http.ResponseWriter, r *http.Request, choices []route) {
-	x := &httpExchange{w: w, r: r, body: newBody(w, r)}
-	chosen, err := x.choose(choices)
-	if err == nil {
-		err = h.permit(chosen.api, r.Header.Values)
-	}
-	if err == nil {
-		err = chosen.handle(h, x)
-	}
+	chosen, allowed, err := choose(r, choices)
 	if err != nil {
-		x.fail(err)
+		chosen.needs = access.View // to be told of the mistake
 	}
+	h.options.Guard.Protect("http", chosen.needs, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		x := &httpExchange{w: w, r: r, body: newBody(w, r)}
+		if allowed != "" {
+			w.Header().Set("Allow", allowed)
+		}
+		if err == nil {
+			err = h.permit(chosen.api, r.Header.Values)
+		}
+		if err == nil {
+			err = chosen.handle(h, x)
+		}
+		if err != nil {
+			x.fail(err)
+		}
+	})).ServeHTTP(w, r)
 }
 
-func (x *httpExchange) choose(choices []route) (route, error) {
-	if len(choices) == 0 || strings.Trim(x.r.PathValue("version"), "0123456789") != "" {
-		return route{}, infer.Errorf(infer.ErrNotFound, "Not Found: %s is not a route; /v2/openapi.json lists them", x.r.URL.Path)
+// choose gives the allowed methods if the request has another.
+func choose(r *http.Request, choices []route) (chosen route, allowed string, err error) {
+	if len(choices) == 0 || strings.Trim(r.PathValue("version"), "0123456789") != "" {
+		return route{}, "", infer.Errorf(infer.ErrNotFound, "Not Found: %s is not a route; /v2/openapi.json lists them", r.URL.Path)
 	}
-	method := x.r.Method
+	method := r.Method
 	if method == http.MethodHead {
 		method = http.MethodGet
 	}
 	if at := slices.IndexFunc(choices, func(choice route) bool { return choice.method == method }); at >= 0 {
-		return choices[at], nil
+		return choices[at], "", nil
 	}
 	var methods []string
 	for _, choice := range choices {
 		methods = append(methods, choice.method)
 	}
-	x.w.Header().Set("Allow", strings.Join(methods, ", "))
-	return route{}, infer.Errorf(errWrongMethod, "Method Not Allowed: %s takes %s, not %s", x.r.URL.Path, strings.Join(methods, " or "), x.r.Method)
+	return route{}, strings.Join(methods, ", "),
+		infer.Errorf(errWrongMethod, "Method Not Allowed: %s takes %s, not %s", r.URL.Path, strings.Join(methods, " or "), r.Method)
 }
 
 // fail answers at once, however much of the body is still to come.

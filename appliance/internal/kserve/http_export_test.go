@@ -11,6 +11,15 @@ func RouteAPIs() map[string]string {
 	return apis
 }
 
+// RouteRoles gives the role that each route needs, by "METHOD pattern".
+func RouteRoles() map[string]string {
+	roles := map[string]string{}
+	for _, route := range routes() {
+		roles[route.method+" "+route.pattern] = route.needs.String()
+	}
+	return roles
+}
+
 // HeldBuffers counts the pooled buffers that the handler's requests still have.
 func HeldBuffers(handler http.Handler) int {
 	return handler.(*httpServer).memory.pool.Load().Outstanding()

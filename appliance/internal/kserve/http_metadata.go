@@ -41,7 +41,7 @@ func (h *httpServer) writeHealth(x *httpExchange, answer object, key string, fau
 func (h *httpServer) live(x *httpExchange) error { return h.writeHealth(x, object{}, "live", nil) }
 
 func (h *httpServer) ready(x *httpExchange) error {
-	return h.writeHealth(x, object{}, "ready", h.readiness())
+	return h.writeHealth(x, object{}, "ready", h.readinessFor(x.r.Context()))
 }
 
 func (h *httpServer) modelReady(x *httpExchange) error {

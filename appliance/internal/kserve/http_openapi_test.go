@@ -53,6 +53,9 @@ func TestOpenAPIDescribesEveryRouteAndItsAnswer(t *testing.T) {
 	for pattern, item := range document.Paths.Map() {
 		for method, operation := range item.Operations() {
 			described[method+" "+pattern] = strings.Join(operation.Tags, ",")
+			if role := kserve.RouteRoles()[method+" "+pattern]; operation.Extensions["x-role"] != role {
+				t.Errorf("%s %s needs %s, but its x-role is %v", method, pattern, role, operation.Extensions["x-role"])
+			}
 		}
 	}
 	if !maps.Equal(described, kserve.RouteAPIs()) {

@@ -6,9 +6,11 @@ import (
 	"context"
 	"log/slog"
 	"regexp"
+	"sync/atomic"
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"gantry/appliance/internal/access"
 	"gantry/appliance/internal/shm"
 	"gantry/pipeline/infer/repository"
 )
@@ -25,6 +27,8 @@ type Options struct {
 	BesideCameras bool
 	// DefaultModel answers /v1/detect when the request names none.
 	DefaultModel string
+	// Guard asks for tokens on both protocols, and gives gRPC its TLS. Nil lets everyone in.
+	Guard *access.Guard
 
 	HTTPRestricted, GRPCRestricted []Restriction
 	// Headers whose lower-case names match become request parameters. Nil forwards none.
@@ -54,6 +58,8 @@ type Server struct {
 	memory   *memory
 	web, rpc *service
 
+	defaultModel atomic.Pointer[string]
+
 	drained context.Context // ends at Drain
 	drain   context.CancelFunc
 }
@@ -70,12 +76,19 @@ type service struct {
 func New(repo *repository.Repository, options Options) *Server {
 	s := &Server{
 		repo: repo, options: options, log: cmp.Or(options.Log, slog.Default()),
-		regions: shm.NewRegistry(shm.Dir), turns: newTurns(options.BesideCameras), memory: newMemory(),
+		regions: shm.NewRegistry(shm.Dir), turns: newTurns(), memory: newMemory(),
 	}
+	s.SetCameras(options.DefaultModel, options.BesideCameras)
 	s.drained, s.drain = context.WithCancel(context.Background())
 	s.web = &service{s, newLimiter(options, "http", s.memory), options.HTTPRestricted, options.HTTPForward}
 	s.rpc = &service{s, newLimiter(options, "grpc", s.memory), withGRPCPrefix(options.GRPCRestricted), options.GRPCForward}
 	return s
+}
+
+// SetCameras changes the options DefaultModel and BesideCameras, for the requests that come after it.
+func (s *Server) SetCameras(defaultModel string, besideCameras bool) {
+	s.defaultModel.Store(&defaultModel)
+	s.turns.setBesideCameras(besideCameras)
 }
 
 // Drain makes the health calls say no, and refuses new work. Accepted requests and open sequences go on,

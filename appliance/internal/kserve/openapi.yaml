@@ -5,11 +5,15 @@ info:
   description: >-
     The KServe v2 protocol with NVIDIA Triton's extensions, and a plain route for pictures.
     A tag names the API by which `--http-restricted-api` restricts the route. Every GET route also answers HEAD.
+    Where `server.tokens` is set, every route but the server's two health probes needs a token.
+    `x-role` is the least role that a route takes: none, view or administer. `gantry serve` asks for no token.
+security: [{bearer: []}, {basic: []}, {}]
 paths:
   /v1/detect:
     post:
       operationId: detect
       tags: [inference]
+      x-role: view
       summary: Detect the objects in a picture, or classify it
       parameters:
         - $ref: "#/components/parameters/model"
@@ -22,30 +26,37 @@ paths:
     get:
       operationId: serverMetadata
       tags: [metadata]
+      x-role: view
       summary: The server's name, version and extensions
       responses: {"200": {$ref: "#/components/responses/ServerMetadata"}, default: {$ref: "#/components/responses/Error"}}
   /v2/openapi.json:
     get:
       operationId: openAPI
       tags: [metadata]
+      x-role: view
       summary: This description
       responses: {"200": {$ref: "#/components/responses/Object"}, default: {$ref: "#/components/responses/Error"}}
   /v2/health/live:
     get:
       operationId: serverLive
       tags: [health]
+      security: []
+      x-role: none
       summary: Whether the server runs
       responses: {"200": {$ref: "#/components/responses/Live"}, default: {$ref: "#/components/responses/Error"}}
   /v2/health/ready:
     get:
       operationId: serverReady
       tags: [health]
+      security: []
+      x-role: none
       summary: Whether the models are served. No is a 400
       responses: {"200": {$ref: "#/components/responses/Ready"}, default: {$ref: "#/components/responses/Error"}}
   /v2/models/stats:
     get:
       operationId: allStatistics
       tags: [statistics]
+      x-role: view
       summary: Statistics of every ready model
       responses: {"200": {$ref: "#/components/responses/Statistics"}, default: {$ref: "#/components/responses/Error"}}
   /v2/models/{name}:
@@ -53,6 +64,7 @@ paths:
     get:
       operationId: modelMetadata
       tags: [metadata]
+      x-role: view
       summary: Versions and tensors of a model
       responses: {"200": {$ref: "#/components/responses/ModelMetadata"}, default: {$ref: "#/components/responses/Error"}}
   /v2/models/{name}/ready:
@@ -60,6 +72,7 @@ paths:
     get:
       operationId: modelReady
       tags: [health]
+      x-role: view
       summary: Whether a model is served. No is a 400
       responses: {"200": {$ref: "#/components/responses/Ready"}, default: {$ref: "#/components/responses/Error"}}
   /v2/models/{name}/config:
@@ -67,6 +80,7 @@ paths:
     get:
       operationId: modelConfig
       tags: [model-config]
+      x-role: view
       summary: The completed config of a model
       responses: {"200": {$ref: "#/components/responses/Config"}, default: {$ref: "#/components/responses/Error"}}
   /v2/models/{name}/stats:
@@ -74,6 +88,7 @@ paths:
     get:
       operationId: modelStatistics
       tags: [statistics]
+      x-role: view
       summary: Statistics of a model
       responses: {"200": {$ref: "#/components/responses/Statistics"}, default: {$ref: "#/components/responses/Error"}}
   /v2/models/{name}/infer:
@@ -81,6 +96,7 @@ paths:
     post:
       operationId: modelInfer
       tags: [inference]
+      x-role: view
       summary: Run a model
       parameters:
         - $ref: "#/components/parameters/headerLength"
@@ -93,6 +109,7 @@ paths:
     post:
       operationId: modelGenerate
       tags: [inference]
+      x-role: view
       summary: Not supported (501)
       responses: {default: {$ref: "#/components/responses/Error"}}
   /v2/models/{name}/generate_stream:
@@ -100,6 +117,7 @@ paths:
     post:
       operationId: modelGenerateStream
       tags: [inference]
+      x-role: view
       summary: Not supported (501)
       responses: {default: {$ref: "#/components/responses/Error"}}
   /v2/models/{name}/versions/{version}:
@@ -107,6 +125,7 @@ paths:
     get:
       operationId: versionMetadata
       tags: [metadata]
+      x-role: view
       summary: Versions and tensors of one version
       responses: {"200": {$ref: "#/components/responses/ModelMetadata"}, default: {$ref: "#/components/responses/Error"}}
   /v2/models/{name}/versions/{version}/ready:
@@ -114,6 +133,7 @@ paths:
     get:
       operationId: versionReady
       tags: [health]
+      x-role: view
       summary: Whether one version is served. No is a 400
       responses: {"200": {$ref: "#/components/responses/Ready"}, default: {$ref: "#/components/responses/Error"}}
   /v2/models/{name}/versions/{version}/config:
@@ -121,6 +141,7 @@ paths:
     get:
       operationId: versionConfig
       tags: [model-config]
+      x-role: view
       summary: The completed config of one version
       responses: {"200": {$ref: "#/components/responses/Config"}, default: {$ref: "#/components/responses/Error"}}
   /v2/models/{name}/versions/{version}/stats:
@@ -128,6 +149,7 @@ paths:
     get:
       operationId: versionStatistics
       tags: [statistics]
+      x-role: view
       summary: Statistics of one version
       responses: {"200": {$ref: "#/components/responses/Statistics"}, default: {$ref: "#/components/responses/Error"}}
   /v2/models/{name}/versions/{version}/infer:
@@ -135,6 +157,7 @@ paths:
     post:
       operationId: versionInfer
       tags: [inference]
+      x-role: view
       summary: Run one version
       parameters:
         - $ref: "#/components/parameters/headerLength"
@@ -147,6 +170,7 @@ paths:
     post:
       operationId: versionGenerate
       tags: [inference]
+      x-role: view
       summary: Not supported (501)
       responses: {default: {$ref: "#/components/responses/Error"}}
   /v2/models/{name}/versions/{version}/generate_stream:
@@ -154,12 +178,14 @@ paths:
     post:
       operationId: versionGenerateStream
       tags: [inference]
+      x-role: view
       summary: Not supported (501)
       responses: {default: {$ref: "#/components/responses/Error"}}
   /v2/repository/index:
     post:
       operationId: repositoryIndex
       tags: [model-repository]
+      x-role: view
       summary: The models in the repository, and their states
       requestBody: {$ref: "#/components/requestBodies/Index"}
       responses: {"200": {$ref: "#/components/responses/Index"}, default: {$ref: "#/components/responses/Error"}}
@@ -168,6 +194,7 @@ paths:
     post:
       operationId: load
       tags: [model-repository]
+      x-role: administer
       summary: Load or reload a model, and wait for that
       requestBody: {$ref: "#/components/requestBodies/Load"}
       responses: {"200": {$ref: "#/components/responses/Done"}, default: {$ref: "#/components/responses/Error"}}
@@ -176,6 +203,7 @@ paths:
     post:
       operationId: unload
       tags: [model-repository]
+      x-role: administer
       summary: Unload a model, without waiting for its requests
       requestBody: {$ref: "#/components/requestBodies/Unload"}
       responses: {"200": {$ref: "#/components/responses/Done"}, default: {$ref: "#/components/responses/Error"}}
@@ -184,6 +212,7 @@ paths:
     post:
       operationId: namedRepositoryIndex
       tags: [model-repository]
+      x-role: view
       summary: The index of all repositories, whichever is named
       requestBody: {$ref: "#/components/requestBodies/Index"}
       responses: {"200": {$ref: "#/components/responses/Index"}, default: {$ref: "#/components/responses/Error"}}
@@ -192,6 +221,7 @@ paths:
     post:
       operationId: namedLoad
       tags: [model-repository]
+      x-role: administer
       summary: Not supported (501)
       responses: {default: {$ref: "#/components/responses/Error"}}
   /v2/repository/{repository}/models/{name}/unload:
@@ -199,24 +229,28 @@ paths:
     post:
       operationId: namedUnload
       tags: [model-repository]
+      x-role: administer
       summary: Not supported (501)
       responses: {default: {$ref: "#/components/responses/Error"}}
   /v2/systemsharedmemory/status:
     get:
       operationId: regionsStatus
       tags: [shared-memory]
+      x-role: view
       summary: All regions of system shared memory
       responses: {"200": {$ref: "#/components/responses/Regions"}, default: {$ref: "#/components/responses/Error"}}
   /v2/systemsharedmemory/register:
     post:
       operationId: registerWithoutName
       tags: [shared-memory]
+      x-role: administer
       summary: A region needs a name (400)
       responses: {default: {$ref: "#/components/responses/Error"}}
   /v2/systemsharedmemory/unregister:
     post:
       operationId: unregisterRegions
       tags: [shared-memory]
+      x-role: administer
       summary: Forget all regions
       responses: {"200": {$ref: "#/components/responses/Done"}, default: {$ref: "#/components/responses/Error"}}
   /v2/systemsharedmemory/region/{region}/status:
@@ -224,6 +258,7 @@ paths:
     get:
       operationId: regionStatus
       tags: [shared-memory]
+      x-role: view
       summary: One region
       responses: {"200": {$ref: "#/components/responses/Regions"}, default: {$ref: "#/components/responses/Error"}}
   /v2/systemsharedmemory/region/{region}/register:
@@ -231,6 +266,7 @@ paths:
     post:
       operationId: registerRegion
       tags: [shared-memory]
+      x-role: administer
       summary: Name a part of a POSIX shared memory object
       requestBody: {$ref: "#/components/requestBodies/Region"}
       responses: {"200": {$ref: "#/components/responses/Done"}, default: {$ref: "#/components/responses/Error"}}
@@ -239,18 +275,21 @@ paths:
     post:
       operationId: unregisterRegion
       tags: [shared-memory]
+      x-role: administer
       summary: Forget a region, once its requests have ended
       responses: {"200": {$ref: "#/components/responses/Done"}, default: {$ref: "#/components/responses/Error"}}
   /v2/cudasharedmemory/status:
     get:
       operationId: cudaRegionsStatus
       tags: [shared-memory]
+      x-role: view
       summary: Always an empty list
       responses: {"200": {$ref: "#/components/responses/Regions"}, default: {$ref: "#/components/responses/Error"}}
   /v2/cudasharedmemory/unregister:
     post:
       operationId: unregisterCUDARegions
       tags: [shared-memory]
+      x-role: administer
       summary: Does nothing
       responses: {"200": {$ref: "#/components/responses/Done"}, default: {$ref: "#/components/responses/Error"}}
   /v2/cudasharedmemory/region/{region}/status:
@@ -258,6 +297,7 @@ paths:
     get:
       operationId: cudaRegionStatus
       tags: [shared-memory]
+      x-role: view
       summary: No such region (404)
       responses: {default: {$ref: "#/components/responses/Error"}}
   /v2/cudasharedmemory/region/{region}/register:
@@ -265,6 +305,7 @@ paths:
     post:
       operationId: registerCUDARegion
       tags: [shared-memory]
+      x-role: administer
       summary: Not supported (501)
       responses: {default: {$ref: "#/components/responses/Error"}}
   /v2/cudasharedmemory/region/{region}/unregister:
@@ -272,17 +313,20 @@ paths:
     post:
       operationId: unregisterCUDARegion
       tags: [shared-memory]
+      x-role: administer
       summary: Does nothing
       responses: {"200": {$ref: "#/components/responses/Done"}, default: {$ref: "#/components/responses/Error"}}
   /v2/logging:
     get:
       operationId: getLogging
       tags: [logging]
+      x-role: view
       summary: The log settings
       responses: {"200": {$ref: "#/components/responses/Object"}, default: {$ref: "#/components/responses/Error"}}
     post:
       operationId: setLogging
       tags: [logging]
+      x-role: administer
       summary: Takes settings that change nothing, and answers others with 501
       requestBody: {content: {application/json: {schema: {type: object}}}}
       responses: {"200": {$ref: "#/components/responses/Object"}, default: {$ref: "#/components/responses/Error"}}
@@ -290,11 +334,13 @@ paths:
     get:
       operationId: getTrace
       tags: [trace]
+      x-role: view
       summary: The trace settings
       responses: {"200": {$ref: "#/components/responses/Object"}, default: {$ref: "#/components/responses/Error"}}
     post:
       operationId: setTrace
       tags: [trace]
+      x-role: administer
       summary: Takes settings that change nothing, and answers others with 501
       requestBody: {content: {application/json: {schema: {type: object}}}}
       responses: {"200": {$ref: "#/components/responses/Object"}, default: {$ref: "#/components/responses/Error"}}
@@ -303,15 +349,20 @@ paths:
     get:
       operationId: getModelTrace
       tags: [trace]
+      x-role: view
       summary: The trace settings
       responses: {"200": {$ref: "#/components/responses/Object"}, default: {$ref: "#/components/responses/Error"}}
     post:
       operationId: setModelTrace
       tags: [trace]
+      x-role: administer
       summary: Takes settings that change nothing, and answers others with 501
       requestBody: {content: {application/json: {schema: {type: object}}}}
       responses: {"200": {$ref: "#/components/responses/Object"}, default: {$ref: "#/components/responses/Error"}}
 components:
+  securitySchemes:
+    bearer: {type: http, scheme: bearer, description: A token of server.tokens}
+    basic: {type: http, scheme: basic, description: "Any user name, and the token as the password"}
   parameters:
     name: {name: name, in: path, required: true, schema: {type: string}}
     version: {name: version, in: path, required: true, schema: {type: integer, format: int64, minimum: 1}}
@@ -386,8 +437,8 @@ components:
     Done: {description: Done. There is no body}
     Error:
       description: >-
-        400 a mistake in the request, 403 a restricted API, 404 an unknown name, 405 the wrong method,
-        500 the model failed, 501 not supported, 503 busy, stopping or not ready
+        400 a mistake in the request, 401 no token or an unknown one, 403 too low a role or a restricted API,
+        404 an unknown name, 405 the wrong method, 500 the model failed, 501 not supported, 503 busy, stopping or not ready
       content: {application/json: {schema: {type: object, required: [error], properties: {error: {type: string}}}}}
     Object: {description: An object, content: {application/json: {schema: {type: object}}}}
     Live:

@@ -122,7 +122,7 @@ func openRepository(t testing.TB, broken ...string) *server {
 	return s
 }
 
-func (s *server) listen(options kserve.Options) {
+func (s *server) listen(options kserve.Options, register ...func(*grpc.Server)) {
 	s.api = kserve.New(s.repo, options)
 	s.Cleanup(s.api.Close)
 	s.http = httptest.NewServer(s.api.HTTP())
@@ -132,6 +132,9 @@ func (s *server) listen(options kserve.Options) {
 		s.Fatal(err)
 	}
 	rpc := s.api.GRPC()
+	for _, more := range register {
+		more(rpc)
+	}
 	go func() { _ = rpc.Serve(listener) }()
 	s.Cleanup(rpc.GracefulStop)
 	if s.connection, err = grpc.NewClient(listener.Addr().String(), grpc.WithTransportCredentials(insecure.NewCredentials())); err != nil {

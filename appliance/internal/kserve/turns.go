@@ -19,10 +19,9 @@ const builtinBackend = "gantry"
 // compressed pictures; inside, each would hold decoded ones. A batcher puts cameras first in its own queue, but cannot
 // keep a flood's decoding off the cores on which they decode their video. Other models have only their config's rules.
 type turns struct {
+	mu            sync.RWMutex
 	besideCameras *gate // unless nil, the one gate of all those models
-
-	mu      sync.RWMutex
-	byModel map[*repository.Model]entrance
+	byModel       map[*repository.Model]entrance
 }
 
 // entrance is how requests get into one model.
@@ -32,12 +31,19 @@ type entrance struct {
 	levels, defaultLevel uint64
 }
 
-func newTurns(besideCameras bool) *turns {
-	t := &turns{byModel: map[*repository.Model]entrance{}}
-	if besideCameras {
+func newTurns() *turns { return &turns{byModel: map[*repository.Model]entrance{}} }
+
+// setBesideCameras leaves the requests that wait or are inside with the gates that they have.
+func (t *turns) setBesideCameras(beside bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if beside == (t.besideCameras != nil) {
+		return
+	}
+	clear(t.byModel)
+	if t.besideCameras = nil; beside {
 		t.besideCameras = &gate{free: max(runtime.GOMAXPROCS(0)/2, 1)}
 	}
-	return t
 }
 
 // infer calls the model in its turn.

@@ -163,7 +163,7 @@ func (s *server) load(ctx context.Context) (err error) {
 
 func (s *server) listen(transport []grpc.ServerOption) (err error) {
 	ports := s.ports()
-	if s.servers, err = daemon.Listen(ports, s.log); err != nil {
+	if s.servers, err = daemon.Listen(ports, nil, s.log); err != nil {
 		return err
 	}
 	options := s.api
