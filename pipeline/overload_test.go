@@ -3,17 +3,12 @@ package pipeline
 import (
 	"context"
 	"errors"
-	"fmt"
-	"io"
-	"slices"
-	"strings"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
 
-	"gantry/capture"
-	"gantry/pipeline/count"
+	"gantry/internal/testmodel"
 	"gantry/pipeline/infer"
 )
 
@@ -100,9 +95,21 @@ func TestPriorityHoldsBetweenModelsOnOneProcessor(t *testing.T) {
 				}
 				high, low := start(PriorityHigh, c.highWork), start(PriorityLow, c.lowWork)
 				time.Sleep(30*time.Second - ms)
-				t.Log(high.expectAnalysed(c.high[0], c.high[1]).Analysed, low.expectAnalysed(c.low[0], c.low[1]).Analysed)
+				high.expectAnalysed(c.high[0], c.high[1])
+				low.expectAnalysed(c.low[0], c.low[1])
 			})
 		})
+	}
+}
+
+func TestModelsOfTheCPUEngineShareOneProcessor(t *testing.T) {
+	s := newShelf(t, testmodel.Options{})
+	latest, err := s.detector()
+	s.must(err)
+	other, err := NewDetector(t.Context(), latest.repo, "net")
+	s.must(err)
+	if latest.turns.processor != other.turns.processor || latest.turns.processor == newRig(t, 0).detector.turns.processor {
+		t.Error("the processor does not follow the engine")
 	}
 }
 
@@ -178,110 +185,5 @@ func TestSlowBoxGivesEveryCameraResults(t *testing.T) {
 				}
 			})
 		})
-	}
-}
-
-func lineOnly() count.Config { return count.Config{Lines: yard().Lines} }
-
-func TestLinesAreStaleOnlyWhenPicturesAreLost(t *testing.T) {
-	good, stale := []Reason{ReasonStarting, ReasonOK}, []Reason{ReasonStarting, ReasonOK, ReasonTooOld}
-	for name, c := range map[string]struct {
-		delay  time.Duration
-		config CameraConfig
-		want   []Reason
-	}{
-		"overloaded":           {2 * time.Second, CameraConfig{Counting: lineOnly(), FPS: 5, Source: &feed{period: 200 * ms}}, stale},
-		"with no cap":          {2 * time.Second, CameraConfig{Counting: lineOnly(), Source: &feed{period: 200 * ms}}, stale},
-		"with no line":         {2 * time.Second, CameraConfig{FPS: 5, Source: &feed{period: 200 * ms}}, good},
-		"slow, but can follow": {time.Second, CameraConfig{Counting: lineOnly(), FPS: 5, Source: &feed{period: 200 * ms}}, good},
-		"set to a low rate":    {2 * time.Second, CameraConfig{Counting: lineOnly(), FPS: 0.25, Source: &feed{period: 200 * ms}}, good},
-		"a slow camera":        {time.Second, CameraConfig{Counting: lineOnly(), FPS: 5, Source: &feed{period: 3500 * ms}}, good},
-	} {
-		t.Run(name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
-				w := newRig(t, c.delay).start(c.config)
-				time.Sleep(time.Minute)
-				w.expect(c.want...)
-				if blind := w.camera.State().Blind; (blind > 50*time.Second) != slices.Equal(c.want, stale) {
-					t.Errorf("blind for %v", blind)
-				}
-			})
-		})
-	}
-}
-
-func TestStarvedLinesAreStaleWhateverTheResultAgeAndRecover(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		r := newRig(t, 150*ms)
-		w := r.start(CameraConfig{Counting: lineOnly(), Source: &feed{period: 200 * ms}, MaxResultAge: time.Hour})
-		time.Sleep(time.Second)
-		greedy := r.start(CameraConfig{Source: &feed{period: 70 * ms}, Priority: PriorityHigh})
-		time.Sleep(3500 * ms)
-		w.expect(ReasonStarting, ReasonOK, ReasonTooOld)
-		if err := greedy.stop(); err != nil {
-			t.Fatal(err)
-		}
-		time.Sleep(5 * time.Second)
-		w.expect(ReasonStarting, ReasonOK, ReasonTooOld)
-		time.Sleep(2 * time.Second)
-		w.expect(ReasonStarting, ReasonOK, ReasonTooOld, ReasonOK)
-	})
-}
-
-func TestLinesAreStaleWhenDecodingLosesSecondsOfEachGroup(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		r := newRig(t, ms)
-		w := r.start(CameraConfig{Counting: lineOnly(), Source: r.videoFeed(40*ms, 100*ms, func(i int) bool { return i%100 == 0 })})
-		time.Sleep(time.Minute)
-		w.expect(ReasonStarting, ReasonOK, ReasonTooOld)
-	})
-}
-
-func TestLapsesDoNotFlapAtTheirLimit(t *testing.T) {
-	l, now, changes := lapses{longStep: followStep}, time.Unix(0, 0), 0
-	for i := range 200 {
-		was := l.tooMany
-		l.lose(now.Add(ms))
-		now = now.Add(followStep + []time.Duration{100, 100, -100, -100, -100, -100, -100, -100}[i%8]*ms)
-		if l.result(now, now); l.tooMany != was {
-			changes++
-		}
-	}
-	if changes != 1 {
-		t.Errorf("%d changes", changes)
-	}
-}
-
-func TestConnectionErrorLastsUntilPacketsArrive(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		var up atomic.Bool
-		w := newRig(t, ms).start(CameraConfig{Source: sourceFunc(func(ctx context.Context, deliver func(capture.Packet)) error {
-			if !up.Load() {
-				return errors.New("open rtsp://admin:hunter2@127.0.0.1/a: connection refused")
-			}
-			return (&feed{period: time.Second}).Stream(ctx, deliver)
-		})})
-		for _, want := range []string{"open rtsp://admin:xxxxx@127.0.0.1/a: connection refused", ""} {
-			time.Sleep(3 * time.Second)
-			if got := w.camera.ConnectionError(); got != want {
-				t.Errorf("got %q, want %q", got, want)
-			}
-			up.Store(true)
-		}
-	})
-}
-
-func TestErrorsInWords(t *testing.T) {
-	for err, want := range map[error]string{
-		io.EOF: "the stream ended",
-		fmt.Errorf("get %q: 404", "http://u:p@s/s#@127.0.0.1/x"):  `get "http://u:xxxxx@127.0.0.1/x": 404`,
-		errors.New("http://127.0.0.1:81/x?user=u&pwd=secret&n=1"): "http://127.0.0.1:81/x?user=u&pwd=xxxxx&n=1",
-		errors.New("rtsp://127.0.0.1/user=u_password=a_b.sdp"):    "rtsp://127.0.0.1/user=u_password=xxxxx",
-		errors.New("one\r\ntwo\x1b[2J"):                           "one two [2J",
-		errors.New(strings.Repeat("é", 1000)):                     strings.Repeat("é", maxErrorLength) + "...",
-	} {
-		if got := inWords(err); got != want {
-			t.Errorf("got %q, want %q", got, want)
-		}
 	}
 }

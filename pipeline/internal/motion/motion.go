@@ -10,7 +10,10 @@ import (
 
 const (
 	// A cell must change by noiseFactor times the picture's noise, which raises the threshold by maxRaise times at most.
-	noiseFactor, maxRaise = 4, 4
+	noiseFactor, maxRaise = 2, 4
+	// A camera trembles, and an encoder redraws edges. So a cell may also change by one edgeShare of the step to its
+	// neighbours, which is a shift of one pixel in 640.
+	edgeShare = 4
 	// A cell that changes by loneFactor times the threshold needs no neighbour to agree.
 	loneFactor = 3
 )
@@ -43,7 +46,7 @@ func (w *Watch) Changed(at time.Duration, picture *vision.Picture) (bool, error)
 		return true, nil
 	}
 	for plane := range w.now.planes {
-		if w.hasPatch(w.compare(&w.kept, plane)) {
+		if w.hasPatch(plane, w.compare(&w.kept, plane)) {
 			return true, nil
 		}
 	}
@@ -61,7 +64,7 @@ func (w *Watch) compare(earlier *thumbnail, plane int) (limit int) {
 	now, then := w.now.plane(plane), earlier.plane(plane)
 	w.differences = append(w.differences[:0], now...)
 	// Noise is unlike in neighbouring cells, where a change of light or a large object is alike.
-	var roughness [256]int
+	var roughness [512]int
 	last := 0
 	for i := range now {
 		difference := int(now[i] - then[i])
@@ -69,25 +72,27 @@ func (w *Watch) compare(earlier *thumbnail, plane int) (limit int) {
 		roughness[min(abs(difference-last), len(roughness)-1)]++
 		last = difference
 	}
-	noise := 0 // their median, which is near the standard deviation of a difference
-	for below := roughness[0]; below < len(now)/2; below += roughness[noise] {
+	// Nine in ten are within the noise. The median would miss it where an encoder repeats half of the blocks exactly.
+	noise := 0
+	for below := roughness[0]; below < len(now)*9/10; below += roughness[noise] {
 		noise++
 	}
 	return min(max(w.threshold, noiseFactor*noise), maxRaise*w.threshold)
 }
 
 // hasPatch looks for two changed cells that touch, or one that has changed greatly.
-func (w *Watch) hasPatch(limit int) bool {
+func (w *Watch) hasPatch(plane, limit int) bool {
 	columns := w.now.columns
-	over := func(i int) bool {
-		return i < len(w.differences) && int(w.differences[i]) > limit && !w.clock.covered[i]
+	over := func(i, limit int) bool {
+		return i < len(w.differences) && int(w.differences[i]) > limit && !w.clock.covered[i] &&
+			int(w.differences[i]) > limit+min(w.now.step(plane, i), w.kept.step(plane, i))/edgeShare
 	}
 	for i, difference := range w.differences {
-		if int(difference) <= limit || w.clock.covered[i] {
+		if int(difference) <= limit || !over(i, limit) {
 			continue
 		}
-		left, right := i%columns > 0, i%columns < columns-1
-		if int(difference) > loneFactor*limit || over(i+columns) || right && (over(i+1) || over(i+columns+1)) || left && over(i+columns-1) {
+		left, right, below := i%columns > 0, i%columns < columns-1, i+columns
+		if over(i, loneFactor*limit) || over(below, limit) || right && (over(i+1, limit) || over(below+1, limit)) || left && over(below-1, limit) {
 			return true
 		}
 	}

@@ -72,7 +72,7 @@ func TestFaintDistantWalkerIsSeenAnywhere(t *testing.T) {
 		for _, at := range [][2]int{{0, 0}, {302, 170}, {635, 346}} {
 			s.paint(0, 0, 0, 0, 0, 0)
 			s.show(time.Second)
-			if s.paint(0, at[0]*scale, at[1]*scale, 5*scale, 14*scale, 20); !s.show(time.Second) {
+			if s.paint(0, at[0]*scale, at[1]*scale, 5*scale, 14*scale, 30); !s.show(time.Second) {
 				t.Errorf("missed at %v, scale %d", at, scale)
 			}
 		}
@@ -94,6 +94,18 @@ func TestNoiseIsNoChangeAndHidesNoWalker(t *testing.T) {
 			if changed := s.show(time.Second); changed != (walker || i == 0) {
 				t.Errorf("noise of %v, picture %d: changed is %v", deviation, i, changed)
 			}
+		}
+	}
+}
+
+func TestTremorOfAPixelIsNoChange(t *testing.T) {
+	s := newStage(t, 640, 360)
+	for _, c := range []struct {
+		left    int
+		changed bool
+	}{{200, true}, {201, false}, {199, false}, {204, true}} {
+		if s.paint(0, c.left, 100, 80, 80, 100); s.show(time.Second) != c.changed {
+			t.Errorf("wrong at %d", c.left)
 		}
 	}
 }

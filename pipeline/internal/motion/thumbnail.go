@@ -35,6 +35,17 @@ type thumbnail struct {
 
 func (t *thumbnail) plane(i int) []int16 { return t.cells[i*t.columns*t.rows:][:t.columns*t.rows] }
 
+// step is the largest difference between a cell and the four beside it.
+func (t *thumbnail) step(plane, i int) (largest int) {
+	cells, x := t.plane(plane), i%t.columns
+	for _, other := range [4]int{i - t.columns, i + t.columns, i - min(x, 1), i + min(t.columns-1-x, 1)} {
+		if other >= 0 && other < len(cells) {
+			largest = max(largest, abs(int(cells[other]-cells[i])))
+		}
+	}
+	return largest
+}
+
 func (t *thumbnail) copyFrom(other *thumbnail) {
 	t.shape, t.cells = other.shape, append(t.cells[:0], other.cells...)
 }
