@@ -6,16 +6,15 @@ import (
 	"fmt"
 	"strings"
 
-	"gantry/appliance/internal/config"
 	"gantry/appliance/internal/control"
 	"gantry/appliance/internal/feed"
 )
 
 type commandCommand struct {
-	Name   string  `arg:"" name:"command" enum:"reset-totals,accept-view" help:"reset-totals clears since_reset; accept-view takes the camera's present view as the right one."`
-	Config string  `required:"" placeholder:"FILE" help:"The YAML config file of the running gantry."`
-	Camera string  `required:"" placeholder:"NAME" help:"The camera."`
-	Line   *string `placeholder:"NAME" help:"With reset-totals, one line instead of all the camera's."`
+	Name   string        `arg:"" name:"command" enum:"reset-totals,accept-view" help:"reset-totals clears since_reset; accept-view takes the camera's present view as the right one."`
+	Gantry runningGantry `embed:""`
+	Camera string        `required:"" placeholder:"NAME" help:"The camera."`
+	Line   *string       `placeholder:"NAME" help:"With reset-totals, one line instead of all the camera's."`
 }
 
 func (c *commandCommand) Validate() error {
@@ -31,7 +30,7 @@ func (c *commandCommand) Validate() error {
 }
 
 func (c *commandCommand) Run(ctx context.Context) error {
-	settings, err := config.Load(c.Config)
+	stateDir, err := c.Gantry.stateDir() // never a guess, which could reset another gantry's totals
 	if err != nil {
 		return err
 	}
@@ -39,7 +38,7 @@ func (c *commandCommand) Run(ctx context.Context) error {
 	if c.Line != nil {
 		command.Line = *c.Line
 	}
-	if err := control.Send(ctx, settings.StateDir, command); err != nil {
+	if err := control.Send(ctx, stateDir, command); err != nil {
 		return err
 	}
 	fmt.Println("done")

@@ -30,6 +30,10 @@ type commandLine struct {
 	Check    checkCommand    `cmd:"" help:"List every fault in a config file. Contacts nothing."`
 	Schema   schemaCommand   `cmd:"" help:"Print the JSON Schema of the config file, for editors."`
 	Tags     tagsCommand     `cmd:"" help:"Print every MQTT field, Sparkplug metric and Modbus register of a config as CSV."`
+	Status   statusCommand   `cmd:"" help:"Show the Gantry that runs on this box: its engine, outputs, cameras and totals."`
+	Reload   reloadCommand   `cmd:"" help:"Have the Gantry that runs on this box read its config again, and print what changed."`
+	Backup   backupCommand   `cmd:"" help:"Write the config, its secrets, the models and the totals to one archive."`
+	Restore  restoreCommand  `cmd:"" help:"Put a backup on a replacement box."`
 	Command  commandCommand  `cmd:"" help:"Reset totals or accept a camera's view, in the Gantry that runs on this box."`
 	Token    tokenCommand    `cmd:"" help:"Make a token for the HTTP, gRPC and metrics ports, and print its config."`
 	Detect   detectCommand   `cmd:"" help:"Detect objects in images, folders, videos or cameras."`

@@ -1,8 +1,9 @@
-// Package control takes commands from a shell on the box, over a Unix socket in state_dir.
-// Whoever may write to the socket may command: that is the user who runs Gantry, and root.
+// Package control serves a shell on the box, over a Unix socket in state_dir: commands, the status, reloads and copies
+// of the store. Whoever may write to the socket may do all that: the user who runs Gantry, and root.
 package control
 
 import (
+	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -13,11 +14,23 @@ const (
 	socketFile = "control.sock"
 	// longestPath is what fits the 108 bytes of a socket's address, with the zero that ends it.
 	longestPath = 107
-	// version is that of the exchange: one JSON request, and one JSON reply.
+	// version is that of the exchange: one JSON request, any number of replies with Data, and one without.
 	version    = 1
 	maxMessage = 16 << 10
-	// patience bounds an exchange, which includes a write to the store.
+	// maxReply holds the status of thousands of cameras.
+	maxReply  = 64 << 20
+	chunkSize = 192 << 10
+	// patience bounds the wait for one message, which includes a write to the store.
 	patience = 10 * time.Second
+	// snapshotPatience lets a slow disk copy the store before the first chunk.
+	snapshotPatience = 5 * time.Minute
+)
+
+// The requests, other than the feed's commands.
+const (
+	statusRequest   = "status"
+	reloadRequest   = "reload"
+	snapshotRequest = "snapshot"
 )
 
 type request struct {
@@ -28,8 +41,11 @@ type request struct {
 }
 
 type reply struct {
-	Done  bool   `json:"done"`
-	Error string `json:"error,omitempty"`
+	Done    bool            `json:"done"`
+	Error   string          `json:"error,omitempty"`
+	Status  json.RawMessage `json:"status,omitempty"`
+	Changes []string        `json:"changes,omitempty"`
+	Data    []byte          `json:"data,omitempty"`
 }
 
 // atSocket calls use with an address for the socket. One that is too long is reached through its open folder.

@@ -41,7 +41,7 @@ func listen(t *testing.T, dir string) (*Server, *feed.Feed) {
 		Dir: dir, Log: silent, Readers: []string{"test"}, Cameras: []feed.Camera{{Name: "dock", Lines: []feed.Part{{Name: "gate"}}}},
 	})
 	check(t, err)
-	server, err := Listen(dir, f, silent)
+	server, err := Listen(dir, f, nil, silent)
 	check(t, err)
 	t.Cleanup(func() {
 		server.Close()
