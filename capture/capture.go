@@ -37,7 +37,7 @@ type Packet struct {
 
 // Source is a camera or a file.
 type Source interface {
-	// Stream makes one connection, calls deliver with each packet in order, and returns why it ended:
+	// Stream reads one connection, calls deliver with each packet in order, and returns why it ended:
 	// io.EOF at the end of a file. Nothing it starts outlives it. A live source must not be kept waiting by deliver.
 	Stream(ctx context.Context, deliver func(Packet)) error
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"gantry/capture/internal/fold"
+	"gantry/capture/internal/redial"
 )
 
 const (
@@ -22,8 +23,12 @@ const (
 	firstLoginPause   = 30 * time.Second
 	longestLoginPause = 15 * time.Minute
 
-	// Some cameras send nothing until their encoder has started, or until its next keyframe. So every third
-	// silent connection in a row is kept for five timeouts, though it is reported after one.
+	// redialEvery leaves a camera that returns two of the promised five seconds to answer in.
+	redialEvery = 3 * time.Second
+
+	// Some cameras send nothing until their encoder has started, or until its next keyframe. So a silent connection
+	// is kept for five timeouts, though it is reported after one. A source that cannot open others beside it gets
+	// that patience on every third in a row.
 	patientEvery    = 3
 	patientTimeouts = 5
 )
@@ -51,6 +56,8 @@ func Supervise(ctx context.Context, source Source, options Options) {
 		options.Ended = func(error) {}
 	}
 	s := supervisor{Options: options, source: source, announce: true}
+	s.plan.Every, s.plan.Refused = min(redialEvery, options.PictureTimeout), ErrLoginRefused
+	ctx = redial.With(ctx, &s.plan)
 	for ctx.Err() == nil {
 		c := &connection{supervisor: &s, began: time.Now()}
 		err := c.run(ctx)
@@ -58,7 +65,9 @@ func Supervise(ctx context.Context, source Source, options Options) {
 			return
 		}
 		pause := s.pauseAfter(c, err)
-		s.announce = s.faults.Warn(s.Log, "stream ended", err, "retry_in", pause.Round(10*time.Millisecond)) || s.announce
+		if !c.overdue || !c.timedOut || !c.first.IsZero() || errors.Is(err, ErrLoginRefused) {
+			s.warn("stream ended", err, "retry_in", pause.Round(10*time.Millisecond))
+		}
 		s.Ended(err)
 		select {
 		case <-ctx.Done():
@@ -71,11 +80,16 @@ type supervisor struct {
 	Options
 	source Source
 	faults fold.Log
+	plan   redial.Plan
 
 	announce          bool // the log's last word is not "connected"
 	pause, loginPause time.Duration
 	silent            int  // connections in a row that timed out with no picture
 	slowStarter       bool // the last connection that gave pictures needed patience
+}
+
+func (s *supervisor) warn(message string, err error, attrs ...any) {
+	s.announce = s.faults.Warn(s.Log, message, err, attrs...) || s.announce
 }
 
 func (s *supervisor) pauseAfter(c *connection, err error) time.Duration {
@@ -106,6 +120,7 @@ type connection struct {
 	*supervisor
 	began    time.Time
 	timedOut bool
+	overdue  bool // its silence is in the log
 
 	mu          sync.Mutex // held around Deliver and Ended, so a receiver's own time is not taken for silence
 	first, last time.Time
@@ -131,7 +146,9 @@ func (c *connection) run(ctx context.Context) error {
 			if err != nil {
 				c.timedOut = true
 				cancel(err)
-				<-done
+				if last := <-done; errors.Is(last, ErrLoginRefused) {
+					return last
+				}
 				return err
 			}
 			deadline.Reset(wait)
@@ -164,9 +181,13 @@ func (c *connection) check(ctx context.Context) (time.Duration, error) {
 		return 0, fmt.Errorf("no picture for %v", c.PictureTimeout)
 	}
 	err := fmt.Errorf("no picture within %v of connecting", c.PictureTimeout)
-	patient := c.slowStarter || (c.silent+1)%patientEvery == 0
+	patient := c.plan.Followed() || c.slowStarter || (c.silent+1)%patientEvery == 0
 	if !patient || time.Since(c.began) >= patientTimeouts*c.PictureTimeout || ctx.Err() != nil {
 		return 0, err
+	}
+	if !c.overdue {
+		c.overdue = true
+		c.warn("stream overdue", err)
 	}
 	c.Ended(err)
 	return c.PictureTimeout, nil

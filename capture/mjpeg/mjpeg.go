@@ -13,6 +13,7 @@ import (
 	"gantry/capture"
 	"gantry/capture/internal/dial"
 	"gantry/capture/internal/fold"
+	"gantry/capture/internal/redial"
 )
 
 const (
@@ -38,6 +39,10 @@ type Source struct {
 
 // Stream implements capture.Source. Pictures carry no clock, so PTS is the time of arrival.
 func (s *Source) Stream(ctx context.Context, deliver func(capture.Packet)) error {
+	return redial.Run(ctx, deliver, s.connect)
+}
+
+func (s *Source) connect(ctx context.Context, deliver func(capture.Packet)) error {
 	client, err := newClient(s.URL, s.TLS)
 	if err != nil {
 		return err

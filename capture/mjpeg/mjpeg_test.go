@@ -208,10 +208,14 @@ func TestFailuresNameTheCause(t *testing.T) {
 		`"image/png" with no JPEG pictures in it;`: body("image/png", "\x89PNG\r\n\x1a\n\x00"),
 		"answer is empty":                          body("image/jpeg", ""),
 		"cut off":                                  body("image/jpeg", picture[:len(picture)-9]),
-		"closed the connection":                    body("multipart/x-mixed-replace", picture),
-		"speaks RTSP":                              serve(t, raw("RTSP/1.0 400 Bad Request\r\n\r\n")),
-		"redirects more than":                      serve(t, func(w http.ResponseWriter, r *http.Request) { http.Redirect(w, r, "/again", http.StatusFound) }),
-		"certificate":                              untrusted.URL,
+		"closed the connection": serve(t, func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Set("Content-Type", "multipart/x-mixed-replace")
+			w.Header().Set("Connection", "close")
+			fmt.Fprint(w, picture)
+		}),
+		"speaks RTSP":         serve(t, raw("RTSP/1.0 400 Bad Request\r\n\r\n")),
+		"redirects more than": serve(t, func(w http.ResponseWriter, r *http.Request) { http.Redirect(w, r, "/again", http.StatusFound) }),
+		"certificate":         untrusted.URL,
 	} {
 		_, err := take(t, open(t, address+"/?pwd=hunter2", nil), 2)
 		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") || errors.Is(err, io.EOF) {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/http/cookiejar"
 	"net/http/httptrace"
@@ -17,6 +18,7 @@ import (
 
 	"gantry/capture/internal/dial"
 	"gantry/capture/internal/login"
+	"gantry/internal/camerahttp"
 )
 
 const (
@@ -47,10 +49,15 @@ func newClient(camera *url.URL, trust *tls.Config) (*client, error) {
 	if err != nil {
 		return nil, err
 	}
+	dialTLS := func(ctx context.Context, network, address string) (net.Conn, error) {
+		ctx, cancel := context.WithTimeout(ctx, handshakeTime)
+		defer cancel()
+		return dial.TLS(ctx, network, address, trust)
+	}
 	return &client{camera: camera, accounts: map[string]*account{}, http: &http.Client{
 		// No proxy: one set for downloads does not lead to the plant's cameras.
 		Transport: &http.Transport{
-			DialContext: dial.Camera, TLSClientConfig: trust.Clone(), TLSHandshakeTimeout: handshakeTime,
+			DialContext: camerahttp.Tidy(dial.Camera), DialTLSContext: camerahttp.Tidy(dialTLS),
 			DisableCompression: true, MaxResponseHeaderBytes: 64 << 10,
 		},
 		Jar:           cookies,
@@ -165,8 +172,8 @@ func requestError(err error) error {
 	if quoting, ok := errors.AsType[*url.Error](err); ok {
 		err = quoting.Err // the query may hold a password
 	}
-	if strings.Contains(err.Error(), `"RTSP/`) {
-		return errors.New("this port speaks RTSP; begin the URL with rtsp://")
+	if errors.Is(err, camerahttp.ErrRTSP) {
+		return camerahttp.ErrRTSP
 	}
 	return err
 }

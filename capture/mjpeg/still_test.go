@@ -68,6 +68,8 @@ func TestStillFramings(t *testing.T) {
 	}
 	for name, answer := range map[string]http.HandlerFunc{
 		"length too large":   sized(len(picture)+500, string(picture)),
+		"length too small":   sized(len(picture)-99, string(picture)),
+		"length 0":           sized(0, string(picture)),
 		"a preview after it": sized(len(picture)+len(preview), string(picture)+string(preview)),
 		"body never ended":   raw(head + "\r\n" + string(picture)),
 		"wrong type": func(w http.ResponseWriter, _ *http.Request) {

@@ -22,6 +22,7 @@ var (
 	errLost     = errors.New("packets were lost between the camera and here")
 	errHeadless = errors.New("a picture came without its first slice")
 	errNoSets   = errors.New("keyframes come without their parameter sets; switch on SPS and PPS in the stream in the camera's settings")
+	errDatagram = errors.New("the camera sends UDP packets of over 1,472 bytes; lower its MTU to 1,500, or use the transport tcp")
 	errTooLarge = fmt.Errorf("a picture is over the limit of %d MiB", nal.MaxPicture>>20)
 )
 
@@ -38,8 +39,10 @@ type depacketiser struct {
 	foreign uint64 // packets of other payload types since the last of ours; they use up sequence numbers
 	excused uint64 // missing numbers that those account for
 
-	arrived  bool
-	sequence uint16
+	arrived     bool
+	sequence    uint16
+	marked      bool // the last packet had the marker
+	markedStamp uint32
 
 	jpeg         *rtpjpeg.Joiner // nil for the other codecs
 	jpegUnbroken bool
@@ -107,6 +110,9 @@ func (d *depacketiser) checkSequence(number uint16) {
 func (d *depacketiser) unreadable(err error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
+	if errors.As(err, &liberrors.ErrClientRTPPacketTooBigUDP{}) {
+		d.dropped(errDatagram)
+	}
 	if errors.As(err, &liberrors.ErrClientRTPPacketUnknownPayloadType{}) {
 		d.foreign++
 		if !d.started {
@@ -124,6 +130,12 @@ func (d *depacketiser) receive(packet *rtp.Packet) {
 	case d.jpeg != nil:
 		d.jpeg.Add(packet)
 	default:
+		if d.marked { // some cameras end a picture's last fragment with the marker alone
+			for _, unit := range d.joiner.finish(d.packer.Codec, packet.Payload) {
+				d.add(unit, d.markedStamp)
+			}
+		}
+		d.marked, d.markedStamp = packet.Marker, packet.Timestamp
 		d.follow(announcedCodec(packet.Payload))
 		units, err := d.joiner.units(d.packer.Codec, packet.Payload)
 		if err != nil {

@@ -88,6 +88,20 @@ func (j *joiner) join(header []byte, flags byte, data []byte) (_ [][]byte, err e
 	return nal.Split(whole), err // some cameras put several units in one
 }
 
+// finish returns the unit in hand as it is, if a payload that does not continue it has come.
+func (j *joiner) finish(codec capture.Codec, payload []byte) [][]byte {
+	size, isFragment := 1, payload[0]&0x1F == h264Fragment
+	if codec == capture.H265 {
+		size, isFragment = 2, payload[0]>>1&0x3F == h265Fragment
+	}
+	if isFragment && len(payload) > size && payload[size]&firstFragment == 0 {
+		return nil
+	}
+	whole := j.partial
+	j.partial = nil
+	return nal.Split(whole)
+}
+
 func splitAggregate(rest []byte) (units [][]byte, err error) {
 	for len(rest) >= 2 {
 		size := int(binary.BigEndian.Uint16(rest))

@@ -8,11 +8,13 @@ import (
 	"fmt"
 	"log/slog"
 	"net/url"
+	"sync/atomic"
 
 	"gantry/capture"
 	"gantry/capture/internal/dial"
 	"gantry/capture/internal/fold"
 	"gantry/capture/internal/login"
+	"gantry/capture/internal/redial"
 )
 
 // Source is a capture.Source. It waits for pictures as long as its context lasts; capture.Supervise adds the deadline.
@@ -26,7 +28,8 @@ type Source struct {
 	// Log may be nil.
 	Log *slog.Logger
 
-	damage fold.Log
+	damage         fold.Log
+	otherKeepAlive atomic.Bool // what earlier sessions have shown: see keepAlive
 }
 
 // maxConnections bounds the connections of one Stream: some cameras hang up after each challenge.
@@ -34,10 +37,17 @@ const maxConnections = 3
 
 // Stream implements capture.Source. It delivers pictures from before the first keyframe too, as signs of life.
 func (s *Source) Stream(ctx context.Context, deliver func(capture.Packet)) error {
+	return redial.Run(ctx, deliver, s.connect)
+}
+
+func (s *Source) connect(ctx context.Context, deliver func(capture.Packet)) error {
 	user := login.New(s.URL.User)
 	for connections := 1; ; connections++ {
-		visit := &session{source: s, login: user}
+		visit := &session{source: s, login: user, keepAlive: keepAlive{otherMethod: s.otherKeepAlive.Load()}}
 		err := dial.Explain(visit.play(ctx, deliver))
+		if visit.keepAlive.sent > 0 {
+			s.otherKeepAlive.Store(visit.keepAlive.nextOtherMethod())
+		}
 		switch {
 		case ctx.Err() != nil:
 			return ctx.Err()

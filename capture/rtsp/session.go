@@ -47,6 +47,11 @@ type session struct {
 	refusal    error
 	track      track
 	trackErr   error
+	status     base.StatusCode // of the last answer
+	playing    bool            // PLAY has been accepted, so what follows are keep-alives
+	noRange    bool            // the camera has refused PLAY from the start of the stream
+	keepAlive  keepAlive
+	router     router
 }
 
 func (s *session) play(ctx context.Context, deliver func(capture.Packet)) error {
@@ -73,10 +78,7 @@ func (s *session) play(ctx context.Context, deliver func(capture.Packet)) error 
 		return errClearUDP
 	}
 	media := described.Medias[0]
-	if address, err := media.URL(described.BaseURL); err != nil || address == nil {
-		return errors.New("the camera's description gives its video a control address that is not a URL")
-	}
-	if err := s.request(func() error { _, err := client.Setup(described.BaseURL, media, 0, 0); return err }); err != nil {
+	if err := s.setUp(client, described.BaseURL, media); err != nil {
 		return err
 	}
 	video.describe(s.track)
@@ -105,7 +107,7 @@ func (s *session) newClient(video *depacketiser) *gortsplib.Client {
 		Scheme: s.target.Scheme, Host: s.target.Host, Protocol: &protocol, UserAgent: "Gantry",
 		ReadTimeout: readTimeout, InitialUDPReadTimeout: readTimeout, WriteTimeout: writeTimeout,
 		AnyPortEnable: true, // cameras send from ports they did not announce; the sender's address is still checked
-		ListenPacket:  listenUDP,
+		ListenPacket:  s.listenUDP,
 		DialContext: func(ctx context.Context, network, address string) (net.Conn, error) {
 			return s.dial(ctx, network, address, false)
 		},
@@ -135,17 +137,8 @@ func (s *session) dial(ctx context.Context, network, address string, encrypted b
 	if err != nil {
 		return nil, err
 	}
-	s.conn = newTidyConn(conn)
+	s.conn = newTidyConn(conn, &s.router)
 	return s.conn, nil
-}
-
-// listenUDP takes as much buffer as the system allows, where the library's own setting fails short of the full size.
-func listenUDP(network, address string) (net.PacketConn, error) {
-	socket, err := net.ListenPacket(network, address)
-	if udp, ok := socket.(*net.UDPConn); ok {
-		_ = udp.SetReadBuffer(udpBuffer) // a small buffer still works
-	}
-	return socket, err
 }
 
 // request repeats a request for as long as the login has a new answer to the camera's challenge.
@@ -156,6 +149,8 @@ func (s *session) request(send func() error) error {
 			return err
 		}
 		switch {
+		case status.Code == base.StatusInvalidRange && !s.noRange:
+			s.noRange = true
 		case status.Code != base.StatusUnauthorized:
 			return s.statusError(status)
 		case s.refusal != nil:

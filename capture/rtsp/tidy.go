@@ -41,17 +41,20 @@ var (
 // stray blanks, folded or malformed headers, video before PLAY, and any request from the camera but OPTIONS.
 type tidyConn struct {
 	net.Conn
-	source  *bufio.Reader
-	playing atomic.Bool // interleaved packets are wanted
+	source     *bufio.Reader
+	router     *router
+	playing    atomic.Bool // interleaved packets are wanted
+	describing atomic.Bool // the open request is DESCRIBE
 
 	message  []byte // rewritten, and not read yet
 	packet   int    // bytes of an interleaved packet still to pass through
+	start    [frameHeader + packetStart]byte
 	answered bool
 	junk     int
 }
 
-func newTidyConn(conn net.Conn) *tidyConn {
-	return &tidyConn{Conn: conn, source: bufio.NewReaderSize(conn, readBuffer)}
+func newTidyConn(conn net.Conn, router *router) *tidyConn {
+	return &tidyConn{Conn: conn, router: router, source: bufio.NewReaderSize(conn, readBuffer)}
 }
 
 func (c *tidyConn) Read(into []byte) (int, error) {
@@ -60,7 +63,7 @@ func (c *tidyConn) Read(into []byte) (int, error) {
 			return 0, err
 		}
 	}
-	if c.packet > 0 {
+	if len(c.message) == 0 {
 		n, err := c.source.Read(into[:min(len(into), c.packet)])
 		c.packet -= n
 		return n, err
@@ -79,13 +82,7 @@ func (c *tidyConn) next() error {
 	case err != nil:
 		return err
 	case head[0] == '$' && c.answered:
-		size := frameHeader + int(binary.BigEndian.Uint16(head[2:]))
-		if c.playing.Load() {
-			c.packet = size
-			return nil
-		}
-		_, err = c.source.Discard(size)
-		return err
+		return c.nextPacket(int(binary.BigEndian.Uint16(head[2:])))
 	case string(head) == "HTTP" && !c.answered:
 		return errHTTP
 	case string(head[:2]) == tlsAlert && !c.answered && c.junk == 0:
@@ -116,13 +113,18 @@ func (c *tidyConn) readMessage() error {
 		return err
 	}
 	body := make([]byte, length)
-	if _, err := io.ReadFull(c.source, body); err != nil {
+	if status != nil && status[1] == "200" && c.describing.Load() {
+		body, err = c.readDescription(length)
+	} else {
+		_, err = io.ReadFull(c.source, body)
+	}
+	if err != nil {
 		return err
 	}
 	switch {
 	case status != nil && status[1][0] != '1': // 1xx only says that the answer is on its way
 		c.answered = true
-		c.message = fmt.Appendf(nil, "RTSP/1.0 %s %.60s\r\n%sContent-Length: %d\r\n\r\n%s", status[1], status[2], headers, length, body)
+		c.message = fmt.Appendf(nil, "RTSP/1.0 %s %.60s\r\n%sContent-Length: %d\r\n\r\n%s", status[1], status[2], headers, len(body), body)
 	case request != nil && request[1] == "OPTIONS":
 		c.message = fmt.Appendf(nil, "OPTIONS * RTSP/1.0\r\n%s\r\n", headers)
 	}

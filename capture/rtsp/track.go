@@ -14,7 +14,10 @@ import (
 	"gantry/capture/internal/nal"
 )
 
-const videoClock = 90000 // ticks a second
+const (
+	videoClock       = 90000 // ticks a second
+	firstDynamicType = 96
+)
 
 // track is all that playing needs from a session description. The library refuses a whole description for a
 // fault in any line, so it is shown only a new one made from this.
@@ -89,9 +92,20 @@ func formatsOf(section string) (formats []format) {
 		formats = append(formats, format{strings.ToUpper(rtpmap[2]), number(rtpmap[1]), number(rtpmap[3])})
 	}
 	if fields := strings.Fields(section); len(formats) == 0 && len(fields) > 3 {
-		formats = append(formats, format{name: fields[3], payloadType: number(fields[3])})
+		formats = append(formats, format{name: unmappedName(fields[3], section), payloadType: number(fields[3])})
 	}
 	return formats
+}
+
+// unmappedName guesses at a dynamic payload type that has no rtpmap line. The stream puts a wrong guess right.
+func unmappedName(payloadType, section string) string {
+	switch number, _ := strconv.Atoi(payloadType); {
+	case number < firstDynamicType:
+		return payloadType
+	case strings.Contains(strings.ToLower(section), "sprop-vps"):
+		return "H265"
+	}
+	return "H264"
 }
 
 func newTrack(session, section string, format format) track {

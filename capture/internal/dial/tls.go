@@ -10,6 +10,8 @@ import (
 	"strings"
 )
 
+const oldTLSAdvice = "TLS 1.0, TLS 1.1 and RSA ciphers are allowed only with a fingerprint or skip_verify"
+
 // TLS opens a connection and shakes hands. A nil config trusts what the machine does.
 func TLS(ctx context.Context, network, address string, config *tls.Config) (net.Conn, error) {
 	plain, err := Camera(ctx, network, address)
@@ -51,7 +53,9 @@ func explainTLS(err error) error {
 	case errors.As(err, &record) && record.Conn != nil:
 		return errors.New("this port does not speak TLS; use the camera's TLS port, or leave the s out of the URL's scheme")
 	case errors.As(err, &alert) && alert.Op == "remote error":
-		return fmt.Errorf("the camera refuses the connection (%w); it must offer TLS 1.2 or later with an ECDHE cipher, and ask for no client certificate", alert.Err)
+		return fmt.Errorf("the camera refuses the connection (%w); %s, and it must ask for no client certificate", alert.Err, oldTLSAdvice)
+	case err != nil && strings.Contains(err.Error(), "tls: server selected unsupported protocol version"): // it has no type
+		return errors.New("the camera speaks only an old version of TLS; " + oldTLSAdvice)
 	}
 	return nil
 }
