@@ -1,12 +1,8 @@
 package sources
 
 import (
-	"context"
-	"errors"
 	"regexp"
 	"strings"
-
-	"gantry/capture"
 )
 
 const mask = "xxxxx"
@@ -23,8 +19,6 @@ var (
 	// A host and port, or a login that lacks the @ and what follows.
 	authority = regexp.MustCompile(`^(?:\[[^]]*\]|[^\[:/?]*):([^/?]*)`)
 	port      = regexp.MustCompile(`^\d{0,5}\s*$`)
-	// A word in an error that may be a URL or a part of one.
-	quotedURL = regexp.MustCompile(`\S*[/?=]\S*`)
 )
 
 // Redact masks the passwords in a URL, even in one that does not parse. Where in doubt, it masks more.
@@ -88,19 +82,3 @@ func secretParameters(address string) (spans [][2]int) {
 	}
 	return spans
 }
-
-// discreet masks passwords in a source's errors, since libraries quote URLs that the camera has sent back.
-type discreet struct{ capture.Source }
-
-func (d discreet) Stream(ctx context.Context, deliver func(capture.Packet)) error {
-	err := d.Source.Stream(ctx, deliver)
-	if err == nil {
-		return nil
-	}
-	return maskedError{err}
-}
-
-type maskedError struct{ cause error }
-
-func (e maskedError) Error() string        { return quotedURL.ReplaceAllStringFunc(e.cause.Error(), redact) }
-func (e maskedError) Is(target error) bool { return errors.Is(e.cause, target) }

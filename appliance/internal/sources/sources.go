@@ -62,10 +62,11 @@ func Open(config Config, log *slog.Logger) (capture.Source, error) {
 		if err != nil {
 			return nil, err
 		}
+		secrets := newMasker(address)
 		if scheme == "rtsp" || scheme == "rtsps" {
-			return discreet{&rtsp.Source{URL: address, UDP: transport == "udp", TLS: trusted, Log: log}}, nil
+			return discreet{&rtsp.Source{URL: address, UDP: transport == "udp", TLS: trusted, Log: secrets.logger(log)}, secrets}, nil
 		}
-		return discreet{&mjpeg.Source{URL: address, Interval: config.Interval, TLS: trusted, Log: log}}, nil
+		return discreet{&mjpeg.Source{URL: address, Interval: config.Interval, TLS: trusted, Log: secrets.logger(log)}, secrets}, nil
 	default:
 		return nil, fmt.Errorf("%s: the scheme %q is not supported; use rtsp://, rtsps://, http://, https:// or a file's path", Redact(config.URL), scheme)
 	}
@@ -81,6 +82,16 @@ func (t Trust) Check() error {
 func IsLive(address string) bool {
 	scheme, _ := splitScheme(address)
 	return scheme != "" && scheme != "file" || usbPath.MatchString(address)
+}
+
+// Login returns the login in a camera's URL as Open reads it, or nil. It has no password if the URL has no colon in it.
+func Login(address string) *url.Userinfo {
+	scheme, rest := splitScheme(address)
+	if scheme == "" || scheme == "file" {
+		return nil
+	}
+	user, _ := splitLogin(rest)
+	return user
 }
 
 func chooseLogin(inURL *url.Userinfo, config Config) (*url.Userinfo, error) {

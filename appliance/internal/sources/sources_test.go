@@ -125,7 +125,7 @@ type failing struct{ err error }
 func (f failing) Stream(context.Context, func(capture.Packet)) error { return f.err }
 
 func TestURLQuotedByALibraryIsMasked(t *testing.T) {
-	err := discreet{failing{fmt.Errorf("%w: parse rtsp://cam/v?password=secret failed: no user=a_pwd=secret", capture.ErrLoginRefused)}}.Stream(t.Context(), nil)
+	err := discreet{failing{fmt.Errorf("%w: parse rtsp://cam/v?password=secret failed: no user=a_pwd=secret", capture.ErrLoginRefused)}, newMasker(&url.URL{})}.Stream(t.Context(), nil)
 	if !errors.Is(err, capture.ErrLoginRefused) || err.Error() != "login refused: parse rtsp://cam/v?password=xxxxx failed: no user=a_pwd=xxxxx" {
 		t.Error(err)
 	}

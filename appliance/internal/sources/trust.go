@@ -11,6 +11,7 @@ import (
 	"os"
 	"regexp"
 
+	"gantry/internal/oldtls"
 	"gantry/internal/textfile"
 )
 
@@ -29,13 +30,14 @@ type Trust struct {
 	SkipVerify bool
 }
 
-// tlsConfig returns nil for the machine's own trust.
+// tlsConfig returns nil for the machine's own trust. Old versions and ciphers go with the settings that are for one
+// camera's own certificate, as nobody issues one to firmware of that age.
 func (t Trust) tlsConfig() (*tls.Config, error) {
 	switch {
 	case t.CAFile != "" && t.Fingerprint != "", t.SkipVerify && t.CAFile+t.Fingerprint != "":
 		return nil, errors.New("set only one of ca_file, fingerprint and skip_verify")
 	case t.SkipVerify:
-		return &tls.Config{InsecureSkipVerify: true}, nil
+		return oldtls.Allow(&tls.Config{InsecureSkipVerify: true}), nil
 	case t.Fingerprint != "":
 		return pinned(t.Fingerprint)
 	case t.CAFile != "":
@@ -53,7 +55,7 @@ func pinned(fingerprint string) (*tls.Config, error) {
 	if err != nil || len(want) != sha256.Size {
 		return nil, errors.New("fingerprint must be the certificate's SHA-256, which is 64 hex digits; leave it out, and the error on connecting shows it")
 	}
-	return &tls.Config{
+	return oldtls.Allow(&tls.Config{
 		InsecureSkipVerify: true, // the check below takes its place
 		VerifyConnection: func(state tls.ConnectionState) error {
 			if got := sha256.Sum256(state.PeerCertificates[0].Raw); !bytes.Equal(got[:], want) {
@@ -61,12 +63,12 @@ func pinned(fingerprint string) (*tls.Config, error) {
 			}
 			return nil
 		},
-	}, nil
+	}), nil
 }
 
 func readAuthorities(path string) (*x509.CertPool, error) {
 	roots := x509.NewCertPool()
-	text, err := textfile.Read(path, maxCAFile)
+	text, err := textfile.ReadLoosely(path, maxCAFile)
 	if err == nil && roots.AppendCertsFromPEM([]byte(text)) {
 		return roots, nil
 	}

@@ -44,11 +44,7 @@ func filePath(scheme, rest string) (string, error) {
 
 // cameraURL parses what follows the scheme. Its errors quote none of it.
 func cameraURL(scheme, rest string) (*url.URL, error) {
-	var user *url.Userinfo
-	if at := loginEnd(rest); at >= 0 {
-		name, password, _ := strings.Cut(rest[:at], ":")
-		user, rest = url.UserPassword(unescape(name), unescape(password)), rest[at+1:]
-	}
+	user, rest := splitLogin(rest)
 	// A camera has no use for a fragment, so a # belongs to the path or to a password in the query.
 	address, err := url.Parse(scheme + "://" + strings.NewReplacer(" ", "%20", "#", "%23").Replace(rest))
 	if err != nil || address.Hostname() == "" {
@@ -59,6 +55,18 @@ func cameraURL(scheme, rest string) (*url.URL, error) {
 	}
 	address.User = user
 	return address, nil
+}
+
+// splitLogin returns the login, which may be nil, and what follows it.
+func splitLogin(rest string) (*url.Userinfo, string) {
+	at := loginEnd(rest)
+	if at < 0 {
+		return nil, rest
+	}
+	if name, password, found := strings.Cut(rest[:at], ":"); found {
+		return url.UserPassword(unescape(name), unescape(password)), rest[at+1:]
+	}
+	return url.User(unescape(rest[:at])), rest[at+1:]
 }
 
 // loginEnd returns the place of the @ that ends the login, or -1. People paste passwords with @, /, ? and # in
