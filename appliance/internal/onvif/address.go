@@ -132,6 +132,7 @@ func (t *target) addServices(addresses []string, sender string) {
 // placesOf returns where to try a service that the device lists, always on the device's own host. A device behind
 // a port forward lists its inner address and port, so there the port that has already answered goes first.
 func placesOf(address string, device *url.URL) []*url.URL {
+	address, _, _ = strings.Cut(address, " ") // some list one for IPv6 after it
 	listed := serviceURL(address)
 	if listed == nil {
 		return nil

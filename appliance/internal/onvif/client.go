@@ -7,11 +7,15 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/url"
 	"regexp"
 	"strings"
 	"time"
+
+	"gantry/internal/camerahttp"
+	"gantry/internal/oldtls"
 )
 
 const (
@@ -23,6 +27,7 @@ var (
 	// errFault marks a refusal in SOAP, which shows that a service is there.
 	errFault = errors.New("the device reports a fault")
 
+	envelopeEnd  = regexp.MustCompile(`</(?:[\w-]+:)?Envelope\s*>`)
 	refusalWords = regexp.MustCompile(`(?i)not ?authori[sz]ed|unauthori[sz]ed|FailedAuthentication|InvalidSecurity|MessageExpired`)
 )
 
@@ -36,11 +41,16 @@ type client struct {
 }
 
 func newClient(o Options) *client {
+	plain := &net.Dialer{Timeout: requestTimeout}
+	secure := &tls.Dialer{NetDialer: plain}
+	if o.SkipVerify {
+		secure.Config = oldtls.Allow(&tls.Config{InsecureSkipVerify: true})
+	}
 	// A bare Transport uses no proxy and follows no redirect, so a request reaches only the host in its URL.
 	// Small servers often drop a connection without saying so, and a POST is not sent again: so none is reused.
 	return &client{login: login{account: account{o.Username, o.Password}}, transport: &http.Transport{
-		DisableKeepAlives: true, MaxResponseHeaderBytes: maxHeaderBytes, TLSHandshakeTimeout: requestTimeout,
-		TLSClientConfig: &tls.Config{InsecureSkipVerify: o.SkipVerify},
+		DisableKeepAlives: true, MaxResponseHeaderBytes: maxHeaderBytes,
+		DialContext: camerahttp.Tidy(plain.DialContext), DialTLSContext: camerahttp.Tidy(secure.DialContext),
 	}}
 }
 
@@ -98,7 +108,7 @@ func (c *client) post(ctx context.Context, service *url.URL, operation, argument
 	}
 	r := &reply{status: response.StatusCode, header: response.Header}
 	// A wrong length does no harm if the envelope is whole.
-	data, readErr := io.ReadAll(io.LimitReader(response.Body, maxReplyBytes+1))
+	data, readErr := readEnvelope(io.LimitReader(response.Body, maxReplyBytes+1))
 	if len(data) > maxReplyBytes {
 		r.unreadable = fmt.Errorf("the reply is larger than %d MiB", maxReplyBytes>>20)
 		return r, nil
@@ -108,6 +118,20 @@ func (c *client) post(ctx context.Context, service *url.URL, operation, argument
 		r.unreadable = explain(ctx, readErr)
 	}
 	return r, nil
+}
+
+// readEnvelope stops at the envelope's end, as some devices leave the connection open and state no length, or too large a one.
+func readEnvelope(body io.Reader) (data []byte, err error) {
+	const tail = 256 // bytes in which to look for the end
+	for part := make([]byte, 32<<10); err == nil && !envelopeEnd.Match(data[max(0, len(data)-tail):]); {
+		var n int
+		n, err = body.Read(part)
+		data = append(data, part[:n]...)
+	}
+	if errors.Is(err, io.EOF) {
+		err = nil
+	}
+	return data, err
 }
 
 // setClock takes a time in whole seconds, which is on average half a second behind.
@@ -127,6 +151,8 @@ func explain(ctx context.Context, err error) error {
 	switch {
 	case ctx.Err() != nil:
 		return context.Cause(ctx)
+	case errors.Is(err, camerahttp.ErrRTSP):
+		return errors.New("this is the RTSP port; give the ONVIF port, often 80, 8000, 8899 or 2020, or the host alone")
 	case errors.As(err, &certificate):
 		return fmt.Errorf("%w; ask over http://, or accept any certificate with --skip-verify", certificate.Err)
 	}

@@ -72,6 +72,11 @@ func (l *login) refused(header http.Header) error {
 		l.use(usernameToken)
 		return nil
 	}
+	if challenge == nil && slices.ContainsFunc(wwwauth.Parse(header.Values("WWW-Authenticate")), func(c wwwauth.Challenge) bool { return c.Scheme == "basic" }) {
+		l.givenUp = fmt.Errorf("%w refused: check the username and password; the device also asks for Basic, which is not sent as it shows the password, "+
+			"so set its ONVIF login to Digest", errLogin)
+		return l.givenUp
+	}
 	l.givenUp = fmt.Errorf("%w refused: check the username and password, and that the account may use ONVIF and is not locked; "+
 		"many cameras keep ONVIF accounts apart from those of their web page", errLogin)
 	return l.givenUp

@@ -2,6 +2,7 @@ package onvif
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/xml"
 	"errors"
 	"fmt"
@@ -35,6 +36,9 @@ var prefixes = map[string]string{
 	nsAddressing: "a", "http://www.w3.org/2005/08/addressing": "a",
 	nsDiscovery: "d", nsDevice: "tds", nsSchema: "tt", nsMedia: "trt", nsMedia2: "tr2",
 }
+
+// undeclared has the usual prefixes, which some devices use without saying what they stand for.
+var undeclared = map[string]string{"tds": "tds", "tt": "tt", "trt": "trt", "tr2": "tr2"}
 
 var (
 	declaredEncoding = regexp.MustCompile(`^\s*<\?xml[^>]*encoding=["']([\w-]+)`)
@@ -90,7 +94,7 @@ func parse(data []byte) (*element, error) {
 }
 
 func newElement(start xml.StartElement) *element {
-	e := &element{name: prefixes[start.Name.Space] + ":" + start.Name.Local}
+	e := &element{name: cmp.Or(prefixes[start.Name.Space], undeclared[start.Name.Space]) + ":" + start.Name.Local}
 	for _, attribute := range start.Attr {
 		if attribute.Name.Local == "token" {
 			e.token = attribute.Value
@@ -123,11 +127,18 @@ func (e *element) all(path ...string) []*element {
 	}
 	var found []*element
 	for _, child := range e.children {
-		if child.name == path[0] {
+		if sameName(child.name, path[0]) {
 			found = append(found, child.all(path[1:]...)...)
 		}
 	}
 	return found
+}
+
+// sameName does not tell ONVIF's own namespaces apart, as devices mix them up. A maker's namespace stays foreign.
+func sameName(a, b string) bool {
+	prefixA, localA, _ := strings.Cut(a, ":")
+	prefixB, localB, _ := strings.Cut(b, ":")
+	return localA == localB && (prefixA == prefixB || undeclared[prefixA] != "" && undeclared[prefixB] != "")
 }
 
 func (e *element) first(path ...string) *element {
