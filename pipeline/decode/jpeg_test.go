@@ -70,7 +70,7 @@ func TestJPEGQuirksThatLoseNothing(t *testing.T) {
 	want := decodedImage(t, data, Fit{}).RGBA()
 	tables, scan := bytes.Index(data, []byte{0xff, 0xc4}), bytes.Index(data, []byte{0xff, 0xda})
 	for name, quirky := range map[string][]byte{
-		"no Huffman tables":     slices.Concat(data[:tables], data[scan:]),
+		"J1 no Huffman tables":  slices.Concat(data[:tables], data[scan:]),
 		"no end marker":         data[:len(data)-2],
 		"junk after the end":    slices.Concat(data, []byte("junk\xff\xd8\xff")),
 		"junk before the end":   slices.Concat(data[:len(data)-2], make([]byte, 100), data[len(data)-2:]),

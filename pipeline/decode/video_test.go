@@ -156,14 +156,14 @@ func TestVideoAddsNoDelay(t *testing.T) {
 	}
 }
 
-func TestVideoBFramesKeepTheirOwnTimes(t *testing.T) {
+func TestV2BFramesKeepTheirOwnTimes(t *testing.T) {
 	got := decodeClip(t, clipPackets(encodeClip(t, movingPattern, 7, "bframes=2:b-pyramid=none", "")), decode.VideoOptions{})
 	if want := []int{0, 2, 3, 1, 5, 6, 4}; !slices.Equal(got.packets(), want) {
 		t.Errorf("pictures have the times of packets %v, want %v", got.packets(), want)
 	}
 }
 
-func TestVideoChangesSize(t *testing.T) {
+func TestV1VideoChangesSize(t *testing.T) {
 	var clip []byte
 	sizes := []string{"320x180", "1920x1080", "160x90"}
 	for _, size := range sizes {
@@ -180,7 +180,7 @@ func TestVideoChangesSize(t *testing.T) {
 	}
 }
 
-func TestVideoColor(t *testing.T) {
+func TestV5V6MatrixAndRangeComeFromTheStreamOrTheOverride(t *testing.T) {
 	const orange = "color=0xE06020:s=64x48,format=rgb24,scale="
 	for name, c := range map[string]struct {
 		scale, flags string
@@ -220,7 +220,7 @@ func TestVideoColor(t *testing.T) {
 	}
 }
 
-func TestVideoGivesNoPictureWithoutItsReferences(t *testing.T) {
+func TestV3T1VideoGivesNoPictureWithoutItsReferences(t *testing.T) {
 	for _, x264 := range []string{"bframes=0", "bframes=2", "bframes=2:open-gop=1"} {
 		clip := encodeClip(t, movingPattern, 40, x264, "")
 		truth := map[int][]byte{}
@@ -266,7 +266,7 @@ func cutPacket(packets []capture.Packet, i int) []capture.Packet {
 
 func TestVideoKeepsLibavcodecQuiet(t *testing.T) {
 	testenv.Program(t, "ffmpeg")
-	out, err := exec.Command(os.Args[0], "-test.run", "TestVideoGivesNoPictureWithoutItsReferences/bframes=0", "-test.v").CombinedOutput()
+	out, err := exec.Command(os.Args[0], "-test.run", "TestV3T1VideoGivesNoPictureWithoutItsReferences/bframes=0", "-test.v").CombinedOutput()
 	if err != nil || !bytes.Contains(out, []byte("cut_keyframe")) || bytes.Contains(out, []byte("[h264")) {
 		t.Errorf("%v\n%s", err, out)
 	}
