@@ -14,6 +14,7 @@ import (
 	"gantry/appliance/internal/detect"
 	"gantry/appliance/internal/engines"
 	"gantry/appliance/internal/hub"
+	"gantry/appliance/internal/sources"
 	"gantry/pipeline"
 	"gantry/pipeline/convert"
 	"gantry/pipeline/infer/repository"
@@ -23,7 +24,7 @@ import (
 const detectModelName = "detector"
 
 type detectCommand struct {
-	Inputs []string `arg:"" name:"input" help:"JPEG or PNG images, folders of them, video files, or rtsp:// and http:// camera URLs."`
+	Inputs []string `arg:"" name:"input" help:"JPEG or PNG images, folders of them, video files, camera URLs (rtsp, rtsps, http or https), or USB cameras such as /dev/video0."`
 
 	Model      string  `required:"" placeholder:"FILE" help:"A YOLOv8 .pt or .onnx file, or a hub name: yolov8s or detr-resnet-50."`
 	Engine     string  `default:"auto" help:"What runs the network: auto, tensorrt, cuda or cpu."`
@@ -32,6 +33,14 @@ type detectCommand struct {
 	Annotate   string  `placeholder:"DIR" help:"Save each picture in this folder, with its boxes drawn."`
 	JSON       bool    `name:"json" help:"Print a line of JSON for each picture."`
 	MaxFrames  int64   `placeholder:"N" help:"Take at most this many frames from each video or camera."`
+
+	Fingerprint string `xor:"trust" placeholder:"SHA256" help:"Accept only the camera certificate with this SHA-256."`
+	CAFile      string `xor:"trust" name:"ca-file" placeholder:"FILE" help:"Accept camera certificates signed by an authority in this file."`
+	SkipVerify  bool   `xor:"trust" help:"Accept any certificate from a camera."`
+}
+
+func (c *detectCommand) trust() sources.Trust {
+	return sources.Trust{Fingerprint: c.Fingerprint, CAFile: c.CAFile, SkipVerify: c.SkipVerify}
 }
 
 func (c *detectCommand) Validate() error {
@@ -46,7 +55,7 @@ func (c *detectCommand) Validate() error {
 	case !slices.Contains(engines.Names, c.Engine):
 		return fmt.Errorf("--engine is %q; choose one of %s", c.Engine, strings.Join(engines.Names, ", "))
 	}
-	return nil
+	return c.trust().Check()
 }
 
 func (c *detectCommand) Run(ctx context.Context, log *slog.Logger) error {
@@ -55,7 +64,7 @@ func (c *detectCommand) Run(ctx context.Context, log *slog.Logger) error {
 		Thresholds: pipeline.Thresholds{
 			Confidence: max(c.Confidence, math.SmallestNonzeroFloat32), IoU: max(c.IoU, math.SmallestNonzeroFloat32),
 		},
-		MaxFrames: uint64(c.MaxFrames), JSON: c.JSON, Out: os.Stdout, Faults: os.Stderr, Log: log,
+		MaxFrames: uint64(c.MaxFrames), JSON: c.JSON, Trust: c.trust(), Out: os.Stdout, Faults: os.Stderr, Log: log,
 	}
 	if c.Annotate != "" {
 		var err error

@@ -30,6 +30,7 @@ func TestDetectExitCodes(t *testing.T) {
 		"b.png a.png": exitFailure, "--annotate a.png a.png": exitFailure, "--model a.png a.png": exitFailure,
 		"": exitUsage, "--confidence 25 a.png": exitUsage, "--confidence NaN a.png": exitUsage, "--iou=-1 a.png": exitUsage,
 		"--max-frames=-1 a.png": exitUsage, "--engine gpu a.png": exitUsage,
+		"--fingerprint 12 a.png": exitUsage, "--ca-file a.png a.png": exitUsage, "--skip-verify --ca-file a.png a.png": exitUsage, "--skip-verify a.png": 0,
 	} {
 		if got := execute(strings.Fields("detect --engine cpu --model tiny.pt " + arguments)); got != want {
 			t.Errorf("%q: exit code %d, want %d", arguments, got, want)

@@ -24,7 +24,7 @@ const (
 
 // readCamera runs the appliance's own camera loop, for one connection: always the newest picture.
 func (r *run) readCamera(ctx context.Context, place int, in input) error {
-	source, err := sources.Open(sources.Config{URL: in.location}, r.Log)
+	source, err := sources.Open(sources.Config{URL: in.location, Trust: r.Trust}, r.Log)
 	if err != nil {
 		return err
 	}
@@ -52,9 +52,15 @@ type oneConnection struct {
 }
 
 func (c oneConnection) Stream(ctx context.Context, deliver func(capture.Packet)) error {
-	err := c.source.Stream(ctx, deliver)
+	silent := fmt.Errorf("no picture for %v; check the URL and the network", pictureTimeout)
+	first := time.AfterFunc(pictureTimeout, func() { c.stop(silent) }) // the appliance would wait longer for this one
+	defer first.Stop()
+	err := c.source.Stream(ctx, func(packet capture.Packet) {
+		first.Stop()
+		deliver(packet)
+	})
 	if ctx.Err() != nil { // the picture deadline, unless the camera has been stopped for another cause already
-		err = fmt.Errorf("no picture for %v; check the URL and the network", pictureTimeout)
+		err = silent
 	}
 	c.stop(cmp.Or(err, io.EOF))
 	return err

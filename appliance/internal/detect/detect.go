@@ -11,6 +11,7 @@ import (
 	"runtime"
 
 	"gantry/appliance/internal/annotate"
+	"gantry/appliance/internal/sources"
 	"gantry/pipeline"
 	"gantry/pipeline/decode"
 	"gantry/pipeline/infer"
@@ -30,6 +31,8 @@ type Options struct {
 	// Annotated gets a copy of each picture with its boxes, unless it is nil.
 	Annotated *annotate.Folder
 	JSON      bool
+	// Trust says which certificates cameras may show.
+	Trust sources.Trust
 	// Results go to Out, and the faults of single inputs to Faults.
 	Out, Faults io.Writer
 	Log         *slog.Logger
