@@ -48,3 +48,4 @@ clean:
 -include triton.mk
 -include package.mk
 -include gstreamer.mk
+-include soak.mk
