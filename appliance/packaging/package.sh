@@ -17,7 +17,7 @@ stage() {
 		-ldflags "-s -w -X gantry/appliance/internal/version.Version=$version" ./appliance/cmd/gantry
 	install -D -m 644 -t "$tree/lib/gantry" ".cache/lib/libonnxruntime.so.$onnxruntime"
 	install -D -m 644 -t "$tree/lib/systemd/system" systemd/gantry.service
-	install -D -m 644 -t "$tree/share/gantry" configs/gantry.yaml
+	install -D -m 644 -t "$tree/share/gantry" configs/gantry.yaml configs/gantry.schema.json
 	install -m 755 $here/prepare.sh "$tree/share/gantry"
 	install -D -m 644 -t "$tree/share/doc/gantry" LICENSE README.md
 	install -D -m 644 -t "$tree/share/doc/gantry/docs" docs/*.md
@@ -78,7 +78,7 @@ make_deb() {
 }
 
 make_tarball() {
-	sed -i 's|^ExecStart=/usr/bin/|ExecStart=/usr/local/bin/|' "$1/lib/systemd/system/gantry.service"
+	sed -i 's|=/usr/bin/gantry |=/usr/local/bin/gantry |' "$1/lib/systemd/system/gantry.service"
 	tar -C "$(dirname "$1")" --sort=name --owner=0 --group=0 --numeric-owner -czf "$2" "$(basename "$1")"
 }
 

@@ -21,6 +21,8 @@ works() {
 	[[ $(stat -c %U "/proc/$(pid)") == gantry ]]
 	grep -q "$1/lib/gantry/libonnxruntime" "/proc/$(pid)/maps"
 	gantry command reset-totals --config $config --camera dock >/dev/null
+	systemctl reload gantry
+	[[ $(gantry status) == *dock* ]]
 }
 
 unit_is_sound() {
@@ -42,7 +44,7 @@ configure() {
 		  - name: dock
 		    url: rtsp://127.0.0.1:8554/cam
 		    username: viewer
-		    password_file: /run/credentials/gantry.service/dock
+		    password_file: dock
 		    model: yolov8s
 		    max_result_age: 60s
 	END
@@ -99,13 +101,24 @@ install_deb /tmp/next.deb
 [[ $(pid) != "$old" && ! -e /proc/$old/exe && $(<$config) == "$edited" ]]
 works /usr
 
-step "an upgrade leaves the service running if its config has a fault"
+step "an upgrade or a reload leaves the service running if its config has a fault"
 old=$(pid)
 echo 'no_such_key: 1' >>$config
 install_deb /tmp/next.deb
 [[ $(pid) == "$old" ]]
+not systemctl reload gantry
+grep -q no_such_key /run/reload.log
 systemctl is-active gantry
 echo "$edited" >$config
+
+step "a backup of the running service brings a wiped box back"
+gantry backup /tmp/box.tar.gz >/run/backup.log
+systemctl stop gantry
+rm -r $config /etc/gantry/credentials/dock /var/lib/gantry/*
+gantry restore /tmp/box.tar.gz >>/run/backup.log
+[[ $(stat -c '%U %G %a' $config /etc/gantry/credentials/dock | xargs) == 'root gantry 640 root root 600' ]]
+systemctl start gantry
+works /usr
 
 step "removal stops the service; removal, install and upgrade then change no byte of config or state, and start nothing"
 dpkg --remove gantry >>/run/dpkg.log

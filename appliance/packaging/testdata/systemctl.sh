@@ -21,8 +21,14 @@ start() {
 	umask "$(setting UMask)"
 	setsid unshare --mount --propagation unchanged sh -c 'mount -o remount,bind,ro /usr && mount -o remount,bind,ro /etc && exec "$@"' - \
 		setpriv --reuid "$user" --regid "$user" --groups "$(setting SupplementaryGroups)" --no-new-privs --bounding-set -all \
-		env -i "${environment[@]}" "${command[@]}" </dev/null &>>/run/gantry.log &
+		env -i CREDENTIALS_DIRECTORY=/run/credentials/gantry.service "${environment[@]}" "${command[@]}" </dev/null &>>/run/gantry.log &
 	echo $! >$pidfile
+}
+
+reload() {
+	local command
+	read -ra command < <(setting ExecReload)
+	setpriv --reuid "$(setting User)" --regid "$(setting User)" --clear-groups env -i "${command[@]}" &>>/run/reload.log
 }
 
 stop() {
@@ -40,6 +46,7 @@ case $1 in
 daemon-reload) ;;
 is-active) active ;;
 start) start ;;
+reload) reload ;;
 stop) stop ;;
 try-restart) if active; then stop; start; fi ;;
 *) echo "systemctl $*: not expected" >&2; exit 1 ;;
