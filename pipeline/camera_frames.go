@@ -55,10 +55,10 @@ func (c *Camera) place(frame decode.Frame, now time.Time) (dropped decode.Frame)
 	case c.age.exceeded(frame.Received, now):
 		c.shed(&c.stats.Expired, 1, now)
 		return frame
-	case !replaces && !c.pacer.admit(now):
+	case !replaces && !c.pacer.admit(now) && !c.pacer.makeUp():
 		c.stats.Skipped++
 		return frame
-	case replaces && c.busy && c.pacer.admit(now): // the cap would have let both be analysed
+	case replaces && c.busy && c.pacer.admit(now) && !c.pacer.postpone(): // the cap would have let both be analysed
 		c.shed(&c.stats.Shed, 1, now)
 	case replaces:
 		c.stats.Skipped++

@@ -54,6 +54,23 @@ func TestHighCameraKeepsItsRateAndTheRestShareWhatIsLeft(t *testing.T) {
 	})
 }
 
+func TestHighCameraMakesUpForALongWait(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, 100*ms)
+		high := r.start(CameraConfig{Source: &feed{period: 40 * ms}, FPS: 5, Priority: PriorityHigh})
+		time.Sleep(150 * ms)
+		for range 10 { // a lower camera's slow turn, across two of its periods
+			turn := r.detector.turns.ask(PriorityLow)
+			time.Sleep(300 * ms)
+			turn.end()
+			time.Sleep(700 * ms)
+		}
+		if stats := high.expectAnalysed(51, 51); stats.Shed != 0 {
+			t.Errorf("%+v", stats)
+		}
+	})
+}
+
 // slicedModel shares a processor's time evenly with the others that are running.
 type slicedModel struct {
 	*fakeModel

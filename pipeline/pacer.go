@@ -12,6 +12,7 @@ const maxCredit = time.Second
 type pacer struct {
 	period time.Duration // 0 admits all
 	next   time.Time     // zero before the first picture
+	owed   bool          // a picture was admitted while the one before still waited
 }
 
 func (p *pacer) admit(now time.Time) bool {
@@ -27,5 +28,19 @@ func (p *pacer) admit(now time.Time) bool {
 	return true
 }
 
+// postpone keeps an admission that cannot be used now, so that one long wait for a turn costs no picture.
+// It has room for one.
+func (p *pacer) postpone() (ok bool) {
+	ok = p.period > 0 && !p.owed
+	p.owed = p.period > 0
+	return ok
+}
+
+// makeUp uses the admission that was postponed, if there is one.
+func (p *pacer) makeUp() (ok bool) {
+	ok, p.owed = p.owed, false
+	return ok
+}
+
 // reset admits the next picture at once.
-func (p *pacer) reset() { p.next = time.Time{} }
+func (p *pacer) reset() { p.next, p.owed = time.Time{}, false }

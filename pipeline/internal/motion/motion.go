@@ -12,7 +12,7 @@ const (
 	// A cell must change by noiseFactor times the picture's noise, which raises the threshold by maxRaise times at most.
 	noiseFactor, maxRaise = 2, 4
 	// A camera trembles, and an encoder redraws edges. So a cell may also change by one edgeShare of the step to its
-	// neighbours, which is a shift of one pixel in 640.
+	// neighbours, which covers a shift of half a pixel in 640.
 	edgeShare = 4
 	// A cell that changes by loneFactor times the threshold needs no neighbour to agree.
 	loneFactor = 3

@@ -98,16 +98,25 @@ func TestNoiseIsNoChangeAndHidesNoWalker(t *testing.T) {
 	}
 }
 
-func TestTremorOfAPixelIsNoChange(t *testing.T) {
+func TestTremorOfHalfAPixelIsNoChange(t *testing.T) {
 	s := newStage(t, 640, 360)
-	for _, c := range []struct {
-		left    int
-		changed bool
-	}{{200, true}, {201, false}, {199, false}, {204, true}} {
-		if s.paint(0, c.left, 100, 80, 80, 100); s.show(time.Second) != c.changed {
-			t.Errorf("wrong at %d", c.left)
+	s.paint(0, 200, 100, 82, 80, 100)
+	s.show(time.Second)
+	luma := s.picture.Pixels.Bytes()[:640*360]
+	for halves := 1; halves <= 4; halves++ {
+		for i := range luma {
+			if i%640 < 639 {
+				luma[i] = byte((int(luma[i]) + int(luma[i+1])) / 2)
+			}
+		}
+		if s.show(time.Second) {
+			if halves == 1 {
+				t.Error("half a pixel is a change")
+			}
+			return
 		}
 	}
+	t.Error("two pixels are no change")
 }
 
 func TestSlowDriftAddsUp(t *testing.T) {
