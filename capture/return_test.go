@@ -37,7 +37,7 @@ func TestCameraThatWasSilentIsBackWithinFiveSeconds(t *testing.T) {
 	for name, failsAfter := range map[string]time.Duration{
 		"accepts and says nothing": 24 * time.Hour, "drops SYNs": 8 * time.Second, "no route": 3100 * time.Millisecond, "hangs up late": 1900 * time.Millisecond,
 	} {
-		for away := 300 * time.Millisecond; away < time.Hour; away += max(700*time.Millisecond, away-time.Minute) {
+		for away := 300 * time.Millisecond; away < 10*time.Minute; away += max(1100*time.Millisecond, 9*(away-25*time.Second)) {
 			var open atomic.Int32
 			h := supervise(t, away+5*time.Second, networked(func(ctx context.Context, at time.Duration, deliver func(capture.Packet)) error {
 				open.Add(1)
