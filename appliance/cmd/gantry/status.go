@@ -14,6 +14,8 @@ import (
 	"gantry/appliance/internal/control"
 )
 
+const packagedConfig = "/etc/gantry/gantry.yaml"
+
 // runningGantry is the flags that find the control socket.
 type runningGantry struct {
 	Config   string `default:"/etc/gantry/gantry.yaml" placeholder:"FILE" help:"The config file of the running gantry (${default}). Only its state_dir is read."`
@@ -27,10 +29,10 @@ func (g runningGantry) stateDir() (string, error) {
 	return backup.StateDir(g.Config)
 }
 
-// reach calls ask with the state_dir. A config that is there but does not tell leaves the default, which is said.
+// reach calls ask with the state_dir. A config that does not tell leaves the default, unless its name may be mistyped.
 func (g runningGantry) reach(ask func(stateDir string) error) error {
 	dir, err := g.stateDir()
-	if errors.Is(err, os.ErrNotExist) {
+	if errors.Is(err, os.ErrNotExist) && g.Config != packagedConfig {
 		return fmt.Errorf("%w; give --config or --state-dir", err)
 	}
 	if err != nil {

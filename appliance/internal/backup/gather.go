@@ -63,6 +63,8 @@ func (b *builder) addStore(archive string) error {
 			b.leaveOut("totals and events", fmt.Errorf("state_dir %s has none", dir))
 			return nil
 		}
+	} else if err != nil && !errors.Is(err, control.ErrForbidden) && b.ctx.Err() == nil {
+		err = fmt.Errorf("%w; if its disk is failing, stop gantry and back up what is stored", err)
 	}
 	if err == nil {
 		err = checkStore(copied.Name())

@@ -95,7 +95,7 @@ type blamed struct{ io.Reader }
 
 func (r blamed) Read(to []byte) (int, error) {
 	n, err := r.Reader.Read(to)
-	if err != nil && err != io.EOF {
+	if err != nil && !errors.Is(err, io.EOF) {
 		err = damaged(err)
 	}
 	return n, err

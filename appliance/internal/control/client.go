@@ -18,6 +18,9 @@ import (
 // ErrNotRunning means that nothing listens on the socket.
 var ErrNotRunning = errors.New("no gantry takes commands")
 
+// ErrForbidden means that the socket is out of this user's reach.
+var ErrForbidden = errors.New("this user may not command the gantry")
+
 // Send has the Gantry that runs in stateDir do the command, and returns once that is stored.
 func Send(ctx context.Context, stateDir string, command feed.Command) error {
 	_, err := ask(ctx, stateDir, request{Command: command.Name, Camera: command.Camera, Line: command.Line}, patience, io.Discard)
@@ -56,7 +59,7 @@ func connect(ctx context.Context, stateDir string) (net.Conn, error) {
 	case errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ECONNREFUSED):
 		return nil, fmt.Errorf("%w in state_dir %s; start it with this config, or see its log if it runs", ErrNotRunning, stateDir)
 	case errors.Is(err, fs.ErrPermission):
-		return nil, fmt.Errorf("this user may not command the gantry in state_dir %s; use sudo, or the user that it runs as", stateDir)
+		return nil, fmt.Errorf("%w in state_dir %s; use sudo, or the user that it runs as", ErrForbidden, stateDir)
 	}
 	return server, err
 }
