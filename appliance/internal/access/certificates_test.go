@@ -64,7 +64,9 @@ func TestExpiryWarnsAndRenewalIsPickedUp(t *testing.T) {
 		if log.String() != "" {
 			t.Errorf("a fresh certificate warns: %s", log)
 		}
+		g.updating.Lock()
 		first.NotAfter = time.Now() // in place of a day's reading of files
+		g.updating.Unlock()
 		expectOnce("has expired")
 
 		renewed := testbroker.NewCertificates(t)

@@ -77,31 +77,36 @@ func (g *Guard) secure(ctx context.Context, server string, raw net.Conn) (net.Co
 	reason := "handshake"
 	if plain, ok := errors.AsType[tls.RecordHeaderError](err); ok && plain.Conn != nil {
 		reason, err = "not_tls", errors.New("the client does not use TLS")
-		_, _ = tracked.Write(useTLS(plain.RecordHeader)) // it may have gone
+		askForTLS(tracked, plain.RecordHeader)
 	} else if errors.Is(err, io.EOF) {
 		reason = "hung_up"
 	}
 	g.record.handshake(server, raw.RemoteAddr().String(), reason, err)
 	// To close on unread data would reset the connection, and the client might never see why it was refused.
 	_ = tracked.CloseWrite()
-	_ = tracked.SetDeadline(time.Now().Add(time.Second))
-	_, _ = io.Copy(io.Discard, tracked)
+	discard(tracked)
 	return nil, err
 }
 
-// useTLS is the answer to a client that began in the clear with these bytes, in its own protocol.
-func useTLS(start [5]byte) []byte {
-	if string(start[:]) == "PRI *" {
-		const settings, goAway, inadequateSecurity = 0x4, 0x7, 0xc // RFC 9113
-		const text = "this port uses TLS; turn it on in the client"
-		return append([]byte{
-			0, 0, 0, settings, 0, 0, 0, 0, 0,
-			0, 0, byte(8 + len(text)), goAway, 0, 0, 0, 0, 0,
-			0, 0, 0, 0, 0, 0, 0, inadequateSecurity,
-		}, text...)
+// askForTLS answers a client that began in the clear with these bytes, in its own protocol. Errors mean that it has gone.
+func askForTLS(client net.Conn, start [5]byte) {
+	if string(start[:]) != "PRI *" {
+		text := errorJSON("this port uses TLS; write https:// in place of http://")
+		fmt.Fprintf(client, "HTTP/1.1 400 Bad Request\r\nContent-Type: application/json\r\nContent-Length: %d\r\nConnection: close\r\n\r\n%s", len(text), text)
+		return
 	}
-	text := errorJSON("this port uses TLS; write https:// in place of http://")
-	return fmt.Appendf(nil, "HTTP/1.1 400 Bad Request\r\nContent-Type: application/json\r\nContent-Length: %d\r\nConnection: close\r\n\r\n%s", len(text), text)
+	const settings, goAway, inadequateSecurity = 0x4, 0x7, 0xc // RFC 9113
+	const text = "this port uses TLS; turn it on in the client"
+	_, _ = client.Write([]byte{0, 0, 0, settings, 0, 0, 0, 0, 0})
+	// gRPC retries a call for ever unless the server may have seen it. So let it be sent, and name the highest stream.
+	discard(client)
+	_, _ = client.Write(append([]byte{0, 0, byte(8 + len(text)), goAway, 0, 0, 0, 0, 0, 0x7f, 0xff, 0xff, 0xff, 0, 0, 0, inadequateSecurity}, text...))
+}
+
+// discard drops what a refused client sends in the next second.
+func discard(client net.Conn) {
+	_ = client.SetReadDeadline(time.Now().Add(time.Second))
+	_, _ = io.Copy(io.Discard, client)
 }
 
 // Listener gives each HTTP connection the TLS that is configured when it arrives, or none. It owns inner.

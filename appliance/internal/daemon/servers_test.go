@@ -182,7 +182,7 @@ func TestTLSIsSwitchedByAnUpdate(t *testing.T) {
 	r.check(r.guard.Update(config))
 	awaitEnd()
 	r.expect(r.get(web, "/v2", ""), "^400 .*write https://")
-	r.expect(r.probeGRPC(rpc), "Unavailable")
+	r.expect(r.probeGRPC(rpc), "Unavailable.*this port uses TLS")
 
 	silent, err := net.Dial("tcp", web) // it must hold up neither the others nor the stop
 	r.check(err)
