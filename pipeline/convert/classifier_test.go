@@ -158,7 +158,7 @@ func TestRecipeFollowsTheGraphAndTheFlags(t *testing.T) {
 func TestLabelsAsPeopleSaveThem(t *testing.T) {
 	source, want := colours(t, 8, withMetadata("names", "{0: 'x', 1: 'y', 2: 'z'}")), []string{"Tür", "b, c", "7"}
 	for _, text := range []string{
-		"\ufeffTür\r\n b, c \r\n7\r\n\r\n", "T\xfcr\nb, c\n7", "\xff\xfeT\x00\xfc\x00r\x00\n\x00b\x00,\x00 \x00c\x00\n\x007\x00", "0 Tür\n1: b, c\n2\t7\n",
+		"\ufeffTür\r\n b, c \r\n7\r\n\r\n", "Tür\u200b\nb,\u00a0c\n7", "\xff\xfeT\x00\xfc\x00r\x00\n\x00b\x00,\x00 \x00c\x00\n\x007\x00", "0 Tür\n1: b, c\n2\t7\n",
 		"{0: 'Tür',\n 1: 'b, c',\n 2: '7'}",
 		`["Tür", "b, c", "7"]`, `{"1": "b, c", "0": "Tür", "2": "7"}`, `{"size": 3, "id2label": {"0": "Tür", "1": "b, c", "2": "7"}}`,
 	} {

@@ -11,8 +11,8 @@ import (
 	"strings"
 
 	"gantry/internal/textfile"
+	"gantry/internal/textfile/labelfile"
 	"gantry/pipeline/internal/graph"
-	"gantry/pipeline/internal/labelfile"
 	"gantry/pipeline/internal/yolo"
 )
 

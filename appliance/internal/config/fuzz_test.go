@@ -63,6 +63,7 @@ func TestSmallFilesThatWouldGrowAreRefused(t *testing.T) {
 	for text, want := range map[string]string{
 		"a: &a " + strings.Repeat("x", 8000) + "\nb: " + repeated("*a", 2000):                      "over 200000 values",
 		"camera_defaults: {classes: " + repeated("x", 500) + "}\ncameras: " + repeated("{}", 1000): "filled in for each of the 1000 cameras",
+		"cameras:\n" + strings.Repeat("-\n- a:\n- {a, b: }\n", 1251):                               "over 5000 keys or entries have no value",
 		"cameras: " + repeated("{}", 1000):                                                         "1000 faults or more",
 	} {
 		if _, err := parseOrHang(t, s, []byte(top+text)); err == nil || !strings.Contains(err.Error(), want) {

@@ -2,7 +2,6 @@ package config
 
 import (
 	"errors"
-	"fmt"
 	"regexp"
 	"strings"
 
@@ -13,15 +12,7 @@ import (
 	"github.com/goccy/go-yaml/token"
 )
 
-const (
-	maxDepth = 32
-	// maxBlockColumn bounds the nesting of "- - - -", which needs no brackets.
-	maxBlockColumn = 8 * maxDepth
-	// maxKeys allows a confidence for each of a large model's labels.
-	maxKeys = 2000
-
-	quoteAdvice = "put a value that starts with a symbol, or holds ': ' or ' #', in single quotes"
-)
+const quoteAdvice = "put a value that starts with a symbol, or holds ': ' or ' #', in single quotes"
 
 // quotedInMessage is what the parser quotes from the file, which may be part of a password.
 var quotedInMessage = regexp.MustCompile(`\s*".*"|\s*'[^\],{}\[:]+'`)
@@ -32,7 +23,7 @@ func (r *reader) parse(text string) *value {
 		return nil
 	}
 	tokens := rejoinColons(lexer.Tokenize(text))
-	if !r.checkNesting(tokens) || !r.checkWidth(tokens) {
+	if !r.checkNesting(tokens) || !r.checkWidth(tokens) || !r.checkBlanks(tokens) {
 		return nil
 	}
 	file, err := parser.Parse(tokens, 0, parser.AllowDuplicateMapKey())
@@ -83,53 +74,6 @@ func rejoinColons(tokens token.Tokens) (mended token.Tokens) {
 		mended.Add(t)
 	}
 	return mended
-}
-
-// checkNesting runs before the parser, which recurses.
-func (r *reader) checkNesting(tokens token.Tokens) bool {
-	depth := 0
-	for _, t := range tokens {
-		switch t.Type {
-		case token.SequenceStartType, token.MappingStartType:
-			depth++
-		case token.SequenceEndType, token.MappingEndType:
-			depth--
-		}
-		block := depth == 0 && (t.Type == token.SequenceEntryType || t.Type == token.MappingKeyType)
-		if depth > maxDepth || block && t.Position.Column > maxBlockColumn {
-			r.faults.add(t.Position.Line, "", tooDeep)
-			return false
-		}
-	}
-	return true
-}
-
-// checkWidth runs before the parser, whose time grows with the square of the keys in one map.
-func (r *reader) checkWidth(tokens token.Tokens) bool {
-	type level struct{ column, keys int }
-	var open []level
-	line := 0
-	for _, t := range tokens {
-		if t.Position.Line == line || t.Type == token.CommentType {
-			continue
-		}
-		line = t.Position.Line
-		for len(open) > 0 && open[len(open)-1].column > t.Position.Column {
-			open = open[:len(open)-1]
-		}
-		if len(open) == 0 || open[len(open)-1].column < t.Position.Column {
-			open = append(open, level{column: t.Position.Column})
-		}
-		if t.Type == token.SequenceEntryType || t.Type == token.MappingStartType {
-			continue
-		}
-		current := &open[len(open)-1]
-		if current.keys++; current.keys > maxKeys {
-			r.faults.add(line, "", fmt.Sprintf("over %d keys in one map; is this the right file?", maxKeys))
-			return false
-		}
-	}
-	return true
 }
 
 // syntaxFault leaves out the parser's excerpt of the file.

@@ -10,8 +10,8 @@ import (
 	"strconv"
 	"strings"
 
+	"gantry/internal/textfile/labelfile"
 	"gantry/pipeline/infer"
-	"gantry/pipeline/internal/labelfile"
 	"gantry/pipeline/internal/steps"
 	"gantry/pipeline/tensor"
 )

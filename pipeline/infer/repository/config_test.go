@@ -107,7 +107,7 @@ parameters: { key: "mode" value: { string_value: "schön" } }
 	}
 	for _, saved := range []string{
 		clean, "\uFEFF" + windows, utf16(unicode.LittleEndian), utf16(unicode.BigEndian), strings.ReplaceAll(clean, "\n", "\r"),
-		strings.NewReplacer("ö", "\xf6", "ß", "\xdf").Replace(windows),
+		"# ANSI in a comment: gro\xdf\r\n" + windows, strings.ReplaceAll(clean, ": ", ":\u202f"),
 	} {
 		b := newBench(t, map[string]string{"config.pbtxt": saved})
 		text, err := readSettings(filepath.Join(b.dir, "config.pbtxt"))

@@ -228,7 +228,7 @@ func TestLabelsAreFoundInOrder(t *testing.T) {
 	o := open(t, model("version", named, "1"), model("named", named, "1"), model("folder", plain, "1"), model("none", plain, "1"),
 		files{
 			"version/1/labels.txt": "\uFEFFhard hat \r\n\r\nTür\r\n\r\n", "version/names.txt": "no",
-			"named/names.txt": "T\xfcr", "named/labels.txt": "no", "folder/labels.txt": "\xff\xfea\x00\r\x00\n\x00b\x00",
+			"named/names.txt": "Tür", "named/labels.txt": "no", "folder/labels.txt": "\xff\xfea\x00\r\x00\n\x00b\x00",
 		})
 	for name, want := range map[string][]string{"version": {"hard hat", "", "Tür", ""}, "named": {"Tür"}, "folder": {"a", "b"}, "none": nil} {
 		if got := o.must(o.Model(name, 0)).Labels(); !slices.Equal(got, want) {

@@ -8,7 +8,7 @@ import (
 	"path/filepath"
 
 	"gantry/internal/textfile"
-	"gantry/pipeline/internal/labelfile"
+	"gantry/internal/textfile/labelfile"
 )
 
 const (
