@@ -10,8 +10,6 @@ import (
 	"gantry/appliance/internal/access"
 )
 
-const maxTokens = 256
-
 var roles = map[string]access.Role{access.View.String(): access.View, access.Administer.String(): access.Administer}
 
 // accessKeys adds open, tokens and tls to the keys of server.
@@ -51,7 +49,7 @@ func (r *reader) tokens(v *value) (tokens []access.Token) {
 		r.fault(v, "has no token; add one, or remove the key")
 	}
 	hashes := map[[sha256.Size]byte]int{}
-	for _, entry := range r.namedEntries(v, "token", maxTokens) {
+	for _, entry := range r.namedEntries(v, "token") {
 		token := r.token(entry)
 		if first, taken := hashes[token.SHA256]; taken && token.SHA256 != [sha256.Size]byte{} {
 			r.fault(entry, "has the same secret as the token on line %d, so the two cannot be told apart; give each its own", first)

@@ -22,7 +22,7 @@ func (r countingReader) classifiers(models *catalogue) {
 	for _, v := range r.camera.classifierModels {
 		r.addClassifier(v, Classifier{Model: v.text}, feed.NoAddress)
 	}
-	for _, entry := range r.entries(r.camera.classifiers, "model", maxParts) {
+	for _, entry := range r.entries(r.camera.classifiers, "model") {
 		var classifier Classifier
 		address := feed.NoAddress
 		if !r.section(entry, keys{

@@ -9,9 +9,6 @@ import (
 	"gantry/pipeline/count"
 )
 
-// maxParts is for each of a camera's zones, lines, masks and rules.
-const maxParts = 256
-
 // countingReader reads what one camera counts, once its labels are known.
 type countingReader struct {
 	*reader
@@ -21,16 +18,16 @@ type countingReader struct {
 
 func (r countingReader) read() {
 	c := r.camera
-	for _, entry := range r.entries(c.masks, "polygon", maxParts) {
+	for _, entry := range r.entries(c.masks, "polygon") {
 		r.mask(entry)
 	}
-	for _, entry := range r.namedEntries(c.zones, "zone", maxParts) {
+	for _, entry := range r.namedEntries(c.zones, "zone") {
 		r.zone(entry)
 	}
-	for _, entry := range r.namedEntries(c.lines, "line", maxParts) {
+	for _, entry := range r.namedEntries(c.lines, "line") {
 		r.line(entry)
 	}
-	for _, entry := range r.namedEntries(c.rules, "rule", maxParts) {
+	for _, entry := range r.namedEntries(c.rules, "rule") {
 		r.rule(entry)
 	}
 }

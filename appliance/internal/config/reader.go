@@ -11,7 +11,11 @@ import (
 	"gantry/internal/spelling"
 )
 
-const maxNameBytes = 128
+const (
+	maxNameBytes = 128
+	// maxEntries is for the tokens, and for each of a camera's zones, lines, masks, rules and classifiers.
+	maxEntries = 256
+)
 
 var variable = regexp.MustCompile(`\$\{\w+(:?-[^}]*)?\}`)
 
@@ -164,13 +168,13 @@ func (r *reader) boolean(v *value) bool {
 	return false
 }
 
-func (r *reader) entries(v *value, firstKey string, limit int) []*value {
+func (r *reader) entries(v *value, firstKey string) []*value {
 	switch {
 	case v == nil || v.absent():
 	case v.kind != list:
 		r.fault(v, "expected a list; start each entry with '- %s: '", firstKey)
-	case len(v.items) > limit:
-		r.fault(v, "has %d entries, and the limit is %d", len(v.items), limit)
+	case len(v.items) > maxEntries:
+		r.fault(v, "has %d entries, and the limit is %d", len(v.items), maxEntries)
 	default:
 		return v.items
 	}
@@ -178,8 +182,8 @@ func (r *reader) entries(v *value, firstKey string, limit int) []*value {
 }
 
 // namedEntries ignores case, as SCADA systems do in tag names.
-func (r *reader) namedEntries(v *value, kind string, limit int) []*value {
-	entries, seen := r.entries(v, "name", limit), map[string]*value{}
+func (r *reader) namedEntries(v *value, kind string) []*value {
+	entries, seen := r.entries(v, "name"), map[string]*value{}
 	for _, entry := range entries {
 		name := entry.get("name")
 		if name == nil {

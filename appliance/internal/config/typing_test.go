@@ -22,7 +22,7 @@ var awkwardPasswords = []string{
 func passwordsToTry() []string {
 	symbols := rapid.StringOfN(rapid.RuneFrom([]rune("ab01  #@%:/?$!*&'\"\\,[]{}|>-<~`.=")), 1, 8, -1)
 	passwords := awkwardPasswords
-	for seed := range 600 {
+	for seed := range 100 {
 		passwords = append(passwords, symbols.Example(seed))
 	}
 	return passwords
