@@ -112,6 +112,8 @@ func (c *catalogue) modelLabels(v *value, model string) []string {
 	case pinned && (err != nil || version < 1):
 		c.reader.fault(v, "found %s, expected a name, or a name and a version from 1, as in yolov8s:2", shown(model))
 		return nil
+	case c.reader.serving[model] != nil:
+		return c.reader.serving[model]
 	case c.names == nil:
 		return c.reader.labels
 	case !slices.Contains(c.names, name):

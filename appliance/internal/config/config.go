@@ -121,6 +121,12 @@ func cameraDefaults() Camera {
 // the error is a *Faults.
 func Load(path string) (*Config, error) { return load(path, &reader{}) }
 
+// LoadServing is Load for a box that may run other versions than the newest on disk: these labels, by model, stand in
+// for those of the files.
+func LoadServing(path string, labels map[string][]string) (*Config, error) {
+	return load(path, &reader{serving: labels})
+}
+
 // Parse is Load, as if the file at path held this content.
 func Parse(path string, content []byte) (*Config, error) { return (&reader{}).read(path, content) }
 

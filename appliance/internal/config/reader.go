@@ -35,6 +35,8 @@ type reader struct {
 	addresses map[blockOwner]*value
 	// rulesOnly leaves out what only a running box needs: cameras' addresses, secrets and outputs.
 	rulesOnly bool
+	// serving holds the labels of the models that run, by the name that cameras give them.
+	serving map[string][]string
 	// labels stand in for every model's if they are not nil, and any other that the file names is added to them.
 	labels []string
 }

@@ -88,3 +88,13 @@ func TestTrustFaultsAreReportedOnceAtTheirKey(t *testing.T) {
 	}
 	s.load("state_dir: .\ncamera_defaults: {skip_verify: true}\ncameras: [{name: a, url: 'rtsp://c/'}, {name: b, url: 'rtsps://c/'}]")
 }
+
+func TestARunningModelsLabelsStandInForTheFiles(t *testing.T) {
+	s := newSite(t)
+	s.faults(inCamera + "classes: Forklift")
+	got, err := LoadServing(s.dir+"/gantry.yaml", map[string][]string{"yolov8s": {"forklift"}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	equal(t, got.Cameras[0].Classes, []string{"forklift"})
+}
