@@ -119,6 +119,35 @@ func TestPriorityHoldsBetweenModelsOnOneProcessor(t *testing.T) {
 	}
 }
 
+// The cpu engine gives a network two turns, even on two cores.
+func TestPriorityHoldsAtAModelWhoseTurnsShareCores(t *testing.T) {
+	for name, c := range map[string]struct {
+		work      time.Duration
+		high, low [2]uint64
+	}{
+		"too slow for the high one": {300 * ms, [2]uint64{94, 100}, [2]uint64{0, 3}},
+		"some time left":            {150 * ms, [2]uint64{138, 150}, [2]uint64{8, 25}},
+		"room for all":              {30 * ms, [2]uint64{149, 150}, [2]uint64{149, 150}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				r := newRig(t, 0)
+				network := infer.Description{Cores: new(infer.Cores), UsefulBatchSize: 2}
+				r.detector = newDetector("net", slicedModel{r.model, c.work, new(atomic.Int64)}, network, 32, r.detector.Labels())
+				start := func(priority Priority) *watched {
+					return r.start(CameraConfig{Source: &feed{period: 200 * ms}, FPS: 5, Priority: priority})
+				}
+				high, lows := start(PriorityHigh), []*watched{start(PriorityLow), start(PriorityLow), start(PriorityLow)}
+				time.Sleep(30*time.Second - ms)
+				high.expectAnalysed(c.high[0], c.high[1])
+				for _, low := range lows {
+					low.expectAnalysed(c.low[0], c.low[1])
+				}
+			})
+		})
+	}
+}
+
 func TestModelsOfTheCPUEngineShareOneProcessor(t *testing.T) {
 	s := newShelf(t, testmodel.Options{})
 	latest, err := s.detector()

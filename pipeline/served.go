@@ -63,6 +63,9 @@ func newServed(name string, first *edition) *served {
 	}
 	s := &served{name: name, capacity: max(first.network.Instances, 1) * batch}
 	s.turns = &turns{processor: processorOf(first.network.Cores), free: s.capacity}
+	if first.network.Cores != nil {
+		s.turns.crowded = s.capacity
+	}
 	s.latest.Store(first)
 	return s
 }

@@ -18,7 +18,9 @@ const (
 type turns struct {
 	processor *processor // its lock guards the rest
 	free      int
-	levels    [priorities]level
+	// crowded is how many turns there are if they share cores, and so slow each other down. Otherwise it is 0.
+	crowded int
+	levels  [priorities]level
 }
 
 // level is the cameras of one priority at one model.
@@ -58,15 +60,20 @@ func (t *turns) noteShed(priority Priority, now time.Time) {
 }
 
 func (t *turns) grant(now time.Time) {
+	leastFree := 1
 	for rank := priorities - 1; rank >= 0; rank-- {
 		l := &t.levels[rank]
 		if now.Before(l.restUntil) || t.processor.above(t, rank, func(higher *level) bool { return higher.pressed(now) }) {
 			return
 		}
-		for ; t.free > 0 && len(l.waiting) > 0; t.free-- {
+		for ; t.free >= leastFree && len(l.waiting) > 0; t.free-- {
 			next := l.waiting[0]
 			l.waiting, l.running, next.began = slices.Delete(l.waiting, 0, 1), l.running+1, now
 			close(next.granted)
+		}
+		// A camera has one turn at a time, so lower ones in the others would take that share of the cores from it.
+		if l.behind(now) {
+			leastFree = max(leastFree, t.crowded)
 		}
 	}
 }
