@@ -11,6 +11,7 @@ import (
 	"gantry/appliance/internal/broker"
 	"gantry/appliance/internal/feed"
 	"gantry/appliance/internal/testbroker"
+	"gantry/pipeline"
 )
 
 func (r *rig) reconfigure(cameras ...feed.Camera) {
@@ -67,6 +68,26 @@ func TestAReloadTouchesOnlyTheChangedDevices(t *testing.T) {
 	r.log.Await(t, "name=rebirth by=sparkplug who=")
 	r.publish(ncmd, command(set(nextServerMetric, true)), false)
 	r.log.Await(t, "name=next_server by=sparkplug who=")
+}
+
+func TestAnAddedCameraLosesNoEventWhileItsDeviceIsDead(t *testing.T) {
+	r := newRig(t)
+	r.pace.linger = 0
+	r.start()
+	r.await("DBIRTH", "dock")
+	r.reconfigure(r.store.Cameras[0], feed.Camera{Name: "shed", Labels: []string{"person"}, Lines: []feed.Part{{Name: "gate"}}})
+	r.see("shed", 1)
+	r.cross("shed", "gate", time.Now())
+	r.await("DDATA", "shed", "event/kind", "line_crossed")
+	r.feed.State(pipeline.State{Camera: "shed", Time: time.Now(), Quality: pipeline.Bad, Reason: pipeline.ReasonOffline})
+	r.await("DDEATH", "shed")
+	r.cross("shed", "gate", time.Now())
+	r.await("NDATA", "", "event/camera", "shed", "event/kind", "line_crossed")
+	r.see("shed", 1)
+	r.await("DBIRTH", "shed", "lines/gate/in", int64(2))
+	if births := r.count("NBIRTH"); births != 1 {
+		t.Errorf("%d NBIRTH", births)
+	}
 }
 
 func TestANodeMovesToABrokerThatWantsACertificate(t *testing.T) {
