@@ -69,6 +69,11 @@ func NewCamera(config CameraConfig, sink Sink) (*Camera, error) {
 		return nil, fmt.Errorf("camera %s: %w", config.Name, err)
 	}
 	config.fillDefaults()
+	for _, model := range config.models() {
+		if err := model.follow(); err != nil {
+			return nil, fmt.Errorf("camera %s: %w", config.Name, err)
+		}
+	}
 	observer, err := newObserver(config, nil)
 	if err != nil {
 		return nil, fmt.Errorf("camera %s: %w", config.Name, err)

@@ -6,9 +6,9 @@ import (
 	"gantry/pipeline/infer/repository"
 )
 
-// Follow moves on to the repository's latest version now, as the next picture would, so that a new camera is checked
+// follow moves on to the repository's latest version now, as the next picture would, so that a new camera is checked
 // against that one.
-func (s *served) Follow() error {
+func (s *served) follow() error {
 	if s.repo == nil {
 		return nil
 	}

@@ -16,7 +16,6 @@ import (
 // model is a *pipeline.Detector or a *pipeline.Classifier.
 type model interface {
 	Admit(*repository.Model) error
-	Follow() error
 	Require(labels []string)
 	Close()
 }
@@ -56,7 +55,7 @@ func shared[T model](ctx context.Context, s *Set, repo *repository.Repository, k
 	open func(context.Context, *repository.Repository, string) (T, error),
 ) (T, error) {
 	if held, ok := s.models.Load(k); ok {
-		return held.(T), held.(T).Follow()
+		return held.(T), nil
 	}
 	opened, err := open(ctx, repo, k.name)
 	if err == nil {

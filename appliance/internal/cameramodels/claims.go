@@ -14,7 +14,7 @@ const ensembleSuffix = "_pipeline"
 // Claims are the labels that one camera reports, by model.
 type Claims map[key][]string
 
-// ClaimsOf takes what Settings returned for the camera.
+// ClaimsOf takes what Settings returned for the camera, once NewCamera has moved its models on to their latest versions.
 func ClaimsOf(camera config.Camera, settings pipeline.CameraConfig) Claims {
 	all := Claims{}
 	for i, detector := range settings.Detectors {
@@ -37,8 +37,8 @@ func (c Claims) Under(camera config.Camera) Claims {
 	return kept
 }
 
-// Unmet reports whether the newest version in the repository's folder lacks a claimed label.
-func (c Claims) Unmet(dir string) bool {
+// Unmet names the models whose newest version in the repository's folder lacks a claimed label.
+func (c Claims) Unmet(dir string) (models []string) {
 	for k, claimed := range c {
 		if k.pinned() {
 			continue
@@ -46,10 +46,10 @@ func (c Claims) Unmet(dir string) bool {
 		labels, err := repository.ReadLabels(dir, k.name+ensembleSuffix, 0)
 		// One that cannot be read is never loaded, and so takes no label away.
 		if err == nil && slices.ContainsFunc(claimed, func(label string) bool { return !slices.Contains(labels, label) }) {
-			return true
+			models = append(models, k.name)
 		}
 	}
-	return false
+	return models
 }
 
 func (c Claims) uses(k key) bool {
@@ -69,6 +69,9 @@ func Followed(cameras []config.Camera) (ensembles []string) {
 	slices.Sort(ensembles)
 	return slices.Compact(ensembles)
 }
+
+// ModelOf is the name by which a config knows one of the ensembles that Followed gives.
+func ModelOf(ensemble string) string { return strings.TrimSuffix(ensemble, ensembleSuffix) }
 
 func keys(camera config.Camera) (all []key) {
 	for _, name := range camera.Models {

@@ -79,7 +79,7 @@ func (s *service) newCamera(ctx context.Context, c config.Camera, identity camer
 	if err != nil {
 		return camera{}, err
 	}
-	made := camera{name: c.Name, identity: identity, claims: cameramodels.ClaimsOf(c, settings)}
+	made := camera{name: c.Name, identity: identity}
 	settings.Source, settings.Log = source, s.log
 	settings.Pool, settings.GPU, settings.View.File = s.engines.Pool(), s.engines.Decoders(), viewFile(s.config.StateDir, c.Name)
 	if c.Evidence != nil {
@@ -91,6 +91,7 @@ func (s *service) newCamera(ctx context.Context, c config.Camera, identity camer
 	}); err != nil {
 		made.recorder.Close()
 	}
+	made.claims = cameramodels.ClaimsOf(c, settings)
 	return made, err
 }
 

@@ -19,6 +19,8 @@ type reloads struct {
 	err  error
 	// inForce is when the running config was read.
 	inForce time.Time
+	// refusedModels has a sentence for each camera's model whose newest version the last rescan did not take.
+	refusedModels []string
 }
 
 // reloadRequest hands a reload to the one goroutine that may change the service.
@@ -99,6 +101,12 @@ func (s *service) noteReload(err error) {
 	}
 }
 
+func (s *service) refusesModels() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.reloads.refusedModels) > 0
+}
+
 func (s *service) writeReloads(to samples) {
 	s.mu.Lock()
 	r := s.reloads
@@ -106,6 +114,7 @@ func (s *service) writeReloads(to samples) {
 	seconds := func(at time.Time) float64 { return float64(at.UnixMilli()) / 1000 }
 	to.flag("config_last_reload_successful", "0 if the last reload was refused.", r.err == nil)
 	to.gauge("config_last_reload_success_timestamp_seconds", "When the running config was taken, at the start or by a reload.", seconds(r.inForce))
+	to.gauge("config_model_versions_refused", "Cameras' models that keep an old version, as a reload refused the newest.", float64(len(r.refusedModels)))
 	if !r.last.IsZero() {
 		to.gauge("config_last_reload_timestamp_seconds", "When the last reload ended, taken or not.", seconds(r.last))
 	}

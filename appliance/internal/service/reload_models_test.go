@@ -2,10 +2,12 @@ package service
 
 import (
 	"fmt"
+	"maps"
 	"net/http"
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 
@@ -24,7 +26,7 @@ func TestANewVersionIsTakenUnlessItLacksALabelInUse(t *testing.T) {
 	s.awaitNetworks("tiny:2")
 
 	s.addModel("tiny", "person", "pallet")
-	s.refuses(both, `version 3 has no label "bicycle"`)
+	s.takesWithOldModel(both, `version 3 has no label "bicycle"`)
 	s.awaitNetworks("tiny:2")
 	s.awaitGood("dock", "yard")
 
@@ -32,6 +34,7 @@ func TestANewVersionIsTakenUnlessItLacksALabelInUse(t *testing.T) {
 	s.takes("cameras: [{name: dock, classes: [person]}, {name: yard, classes: [pallet]}]", "camera yard restarted", "model tiny version 3 loaded")
 	s.awaitGood("dock", "yard")
 	s.awaitNetworks("tiny:3")
+	s.expectMetric("gantry_config_model_versions_refused 0", true)
 
 	s.takes("cameras: [{name: dock, classes: [person]}]", "camera yard removed")
 	s.addModel("tiny", "person")
@@ -41,13 +44,55 @@ func TestANewVersionIsTakenUnlessItLacksALabelInUse(t *testing.T) {
 	}
 }
 
+// takesWithOldModel also checks that every camera's loop is the one from before.
+func (s *site) takesWithOldModel(text, reason string, want ...string) {
+	s.t.Helper()
+	before := s.loops()
+	s.configure(text)
+	changes, err := s.Reload(s.t.Context(), "test")
+	if err != nil || len(changes) != len(want)+1 || !slices.Equal(changes[:len(want)], want) || !strings.Contains(changes[len(want)], reason) {
+		s.t.Fatalf("changes %q and error %v, want %q and a refusal with %q", changes, err, want, reason)
+	}
+	if !maps.Equal(before, s.loops()) {
+		s.t.Error("a camera was disturbed")
+	}
+	s.expectMetric("gantry_config_model_versions_refused 1", true)
+	s.expectMetric("gantry_config_last_reload_successful 1", true)
+}
+
+func TestABadVersionDoesNotHoldUpTheConfig(t *testing.T) {
+	const text = "cameras: [{name: dock, classes: [bicycle], title: %s}, {name: yard}]"
+	s := newSite(t, fmt.Sprintf(text, "A"))
+	s.up("dock", "yard")
+	s.addModel("tiny", "person", "pallet")
+	s.takesWithOldModel(fmt.Sprintf(text, "B"), `no label "bicycle"`, "camera dock updated")
+	s.refuses("cameras: [{name: dock, classes: [pallet]}, {name: yard}]", "new version REFUSED")
+
+	s.write("models/tiny/2/model.onnx", "half a copy")
+	s.takesWithOldModel(fmt.Sprintf(text, "C"), "new version REFUSED", "camera dock updated")
+
+	if err := os.RemoveAll(s.dir + "/models/tiny/2"); err != nil {
+		t.Fatal(err)
+	}
+	for i, folder := range []string{"tiny_nms", "tiny", "tiny_pipeline"} {
+		if err := os.RemoveAll(s.dir + "/models/" + folder); err != nil {
+			t.Fatal(err)
+		}
+		s.takesWithOldModel(fmt.Sprintf(text, fmt.Sprint("D", i)), "is not found", "camera dock updated")
+	}
+	s.awaitNetworks("tiny:1")
+	if _, err := s.repository.Model("tiny_pipeline", 0); err != nil {
+		t.Error(err)
+	}
+}
+
 func TestACameraThatMadeWayForABrokenVersionComesBack(t *testing.T) {
 	s := newSite(t, dockAlone)
 	s.up("dock")
 	s.addModel("tiny", "pallet")
 	s.write("models/tiny/2/model.onnx", "half a copy")
 	s.configure("cameras: [{name: dock, classes: [pallet]}]")
-	if _, err := s.Reload(t.Context(), "test"); err == nil || !strings.Contains(err.Error(), "tiny_pipeline is not loaded") {
+	if _, err := s.Reload(t.Context(), "test"); err == nil || !strings.Contains(err.Error(), "model tiny: new version REFUSED") {
 		t.Fatal(err)
 	}
 	s.awaitGood("dock")
@@ -112,7 +157,7 @@ func TestAClassifierThatLostALabelIsRefusedUntilItsCameraPinsTheOldOne(t *testin
 	add("red\ngreen\nblue\n")
 	s.up("dock", "press")
 	add("red\namber\nblue\n")
-	s.refuses(text, `no label "green"`)
+	s.takesWithOldModel(text, `no label "green"`)
 	s.takes(strings.Replace(text, "colour", "'colour:1'", 1), "camera press restarted", "model colour version 1 loaded", "model colour version 2 loaded")
 	s.awaitGood("dock", "press")
 	s.takes(text, "camera press restarted")

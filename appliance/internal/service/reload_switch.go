@@ -3,24 +3,27 @@ package service
 import (
 	"context"
 	"errors"
+	"slices"
 
+	"gantry/appliance/internal/cameramodels"
 	"gantry/appliance/internal/config"
 )
 
 // reload does all that can fail before it touches what runs. Should the switch fail even so, it switches back.
 func (s *service) reload(ctx context.Context) ([]string, error) {
-	next, err := config.Load(s.config.Path)
-	if err == nil {
-		err = s.check(next)
-	}
+	next, draft, err := s.readConfig()
 	if err != nil {
 		return nil, err
 	}
 	s.serverTouched = false
 	before := s.takeStock()
-	cameras, err := s.prepare(ctx, next)
-	changes := s.changes(next, cameras)
+	var cameras []camera
+	var changes []string
+	if next, err = s.takeModels(ctx, next, draft); err == nil {
+		cameras, err = s.prepareCameras(ctx, next)
+	}
 	if err == nil {
+		changes = s.changes(next, cameras)
 		err = s.switchTo(next, cameras)
 	}
 	if err != nil {
@@ -31,8 +34,8 @@ func (s *service) reload(ctx context.Context) ([]string, error) {
 	s.config = next
 	s.mu.Unlock()
 	s.models.Keep(s.claims())
-	_ = s.repository.Prune(s.work.ctx) // fails only at a stop
-	return append(changes, modelChanges(before, s.takeStock())...), nil
+	_ = s.repository.Prune(s.work.ctx, cameramodels.Followed(next.Cameras)) // fails only at a stop
+	return slices.Concat(changes, modelChanges(before, s.takeStock()), s.reloads.refusedModels), nil
 }
 
 // check is what can be known of a config at once.
@@ -44,13 +47,6 @@ func (s *service) check(next *config.Config) error {
 		return err
 	}
 	return checkPorts(s.config, next)
-}
-
-func (s *service) prepare(ctx context.Context, next *config.Config) ([]camera, error) {
-	if err := s.rescan(ctx, next); err != nil {
-		return nil, err
-	}
-	return s.prepareCameras(ctx, next)
 }
 
 // switchTo changes whatever runs otherwise than the config says.

@@ -33,6 +33,9 @@ func (s *service) feedWatchdog(ctx context.Context, systemd daemon.Notifier) {
 	defer ticker.Stop()
 	for shown := ""; ; {
 		line := statusLine(s.Overview())
+		if s.refusesModels() {
+			line += "; new model version refused"
+		}
 		if model := s.stuckModel(min(longestBatch, cmp.Or(limit/2, longestBatch))); model != "" {
 			line = fmt.Sprintf("Model %s does not answer; %s", model, line)
 		} else if limit > 0 {

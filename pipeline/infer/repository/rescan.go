@@ -9,28 +9,30 @@ import (
 )
 
 // Rescan loads the models and versions that were added or changed on disk, in any control mode, and unloads nothing
-// that they do not replace. If one of the needed models cannot be served as its folder says, nothing changes.
-// Any other that fails is logged, and one that Unload has ended stays so.
-func (r *Repository) Rescan(ctx context.Context, needed []string) error {
+// that they do not replace. A needed model that cannot be served as its folder says stays as it is, with its members,
+// and refused has the reason by its name. If it has no copy to stay with, that is an error, and nothing changes.
+// Any other model that fails is logged, and one that Unload has ended stays so.
+func (r *Repository) Rescan(ctx context.Context, needed []string) (refused map[string]error, err error) {
 	ctx, discard := context.WithCancel(ctx)
 	defer discard()
-	var refusal error
-	err := r.apply(ctx, func(c *change) error {
-		if refusal = c.rescan(needed); refusal != nil {
+	var failure error
+	err = r.apply(ctx, func(c *change) error {
+		if refused, failure = c.rescan(needed); failure != nil {
 			discard()
 		}
 		return nil
 	})
-	if refusal != nil {
-		return refusal
+	if failure != nil {
+		return nil, failure
 	}
-	return err
+	return refused, err
 }
 
-func (c *change) rescan(needed []string) error {
+func (c *change) rescan(needed []string) (refused map[string]error, err error) {
+	before := *c.catalogue.Load()
 	found, blind := c.scan(c.ctx, nil)
 	if len(blind) > 0 {
-		return fmt.Errorf("model repository: %w", errors.Join(slices.Collect(maps.Values(blind))...))
+		return nil, fmt.Errorf("model repository: %w", errors.Join(slices.Collect(maps.Values(blind))...))
 	}
 	c.polling = true
 	for name, f := range found {
@@ -43,25 +45,57 @@ func (c *change) rescan(needed []string) error {
 		if e := c.next[name]; e == nil || e.wanted == nil || e.err != nil {
 			c.offerWithMembers(found.get(name), found)
 		}
-	}
-	c.visitAll()
-	var failures []error
-	for _, name := range needed {
-		if err := c.visit(name); err != nil {
-			failures = append(failures, fmt.Errorf("%s is not loaded: %w", name, err))
+		for _, part := range before.parts(name) {
+			if found[part] == nil && before[part].folder.upload == nil {
+				c.offered[part] = found.get(part)
+			}
 		}
 	}
-	return errors.Join(failures...)
+	c.visitAll()
+	refused = map[string]error{}
+	for _, name := range needed {
+		switch cause := c.visit(name); {
+		case cause == nil:
+		case before[name].find(0) == nil:
+			err = errors.Join(err, fmt.Errorf("%s is not loaded: %w", name, cause))
+		default:
+			refused[name] = cause
+		}
+	}
+	// Members that did load would be half of an update, and a second copy in memory.
+	for name := range refused {
+		for _, part := range before.parts(name) {
+			c.next[part] = before[part]
+		}
+	}
+	return refused, err
 }
 
-// Prune unloads the models whose folders have gone, in any control mode. Uploaded ones stay.
-func (r *Repository) Prune(ctx context.Context) error {
+// parts names a model that is served, and its members at any depth.
+func (c catalogue) parts(name string) []string {
+	var parts []string
+	for waiting := []string{name}; len(waiting) > 0; waiting = waiting[1:] {
+		if e := c[waiting[0]]; e.find(0) != nil && !slices.Contains(parts, waiting[0]) {
+			parts, waiting = append(parts, waiting[0]), append(waiting, e.folder.members()...)
+		}
+	}
+	return parts
+}
+
+// Prune unloads the models whose folders have gone, in any control mode. Uploaded ones stay, and so do the needed
+// ones and their members.
+func (r *Repository) Prune(ctx context.Context, needed []string) error {
 	return r.apply(ctx, func(c *change) error {
 		c.polling = true
 		found, blind := c.scan(c.ctx, nil)
 		for name, e := range c.next {
 			if e.wanted != nil && e.wanted.upload != nil {
 				found[name] = e.wanted
+			}
+		}
+		for _, name := range needed {
+			for _, part := range c.next.parts(name) {
+				found[part] = c.next[part].folder
 			}
 		}
 		c.removeMissing(found, found, blind)
