@@ -78,7 +78,7 @@ func Create(ctx context.Context, archive string, options Options) (Contents, err
 	if err != nil {
 		return Contents{}, err
 	}
-	b := &builder{writer: w, ctx: ctx, site: s}
+	b := &builder{writer: w, ctx: ctx, site: s, apart: map[string]bool{}}
 	for _, step := range []func() error{
 		func() error { return b.file(configEntry, int64(len(content)), bytes.NewReader(content)) },
 		func() error { return b.addStore(archive) },
@@ -117,7 +117,7 @@ func checkReplaceable(archive string) error {
 
 // createBeside makes a hidden file that only its owner can read.
 func createBeside(archive string) (*os.File, error) {
-	file, err := os.CreateTemp(filepath.Dir(archive), ".gantry-backup-*")
+	file, err := os.CreateTemp(filepath.Dir(archive), partialPrefix+"*")
 	if err != nil {
 		return nil, fmt.Errorf("cannot write in %s: %w", filepath.Dir(archive), cause(err))
 	}

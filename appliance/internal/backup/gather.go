@@ -23,6 +23,8 @@ type builder struct {
 	*writer
 	ctx  context.Context
 	site site
+	// apart holds the paths that addState leaves to the other steps.
+	apart map[string]bool
 }
 
 func (b *builder) leaveOut(what string, err error) {
@@ -109,16 +111,6 @@ func checkStore(path string) error {
 	return nil
 }
 
-// addState names what it takes, as a state_dir may be shared with anything.
-func (b *builder) addState() error {
-	for _, name := range []string{"mqtt.json", viewsFolder} {
-		if err := b.addTree(path.Join(stateTop, name), filepath.Join(b.site.stateDir(), name), nil); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
 func (b *builder) addEvidence(wanted bool) error {
 	if !wanted {
 		return nil
@@ -126,10 +118,13 @@ func (b *builder) addEvidence(wanted bool) error {
 	return b.addChildren(evidenceTop, filepath.Join(b.site.stateDir(), evidenceFolder), nil)
 }
 
-// addModels takes each folder in the repository, but for Gantry's own if that is also the state_dir or holds it.
+// addModels takes each folder in the repository, but for Gantry's own if that is also the state_dir or the config's folder.
 func (b *builder) addModels() error {
 	repository, state := b.site.repository(), b.site.stateDir()
-	others := []string{state, filepath.Join(state, cacheFolder), filepath.Join(state, evidenceFolder), filepath.Join(state, viewsFolder)}
+	others := []string{
+		state, filepath.Join(state, cacheFolder), filepath.Join(state, evidenceFolder), filepath.Join(state, viewsFolder),
+		filepath.Join(b.site.dir(), credentialsFolder), // as a model, a restore would let the service's user read it
+	}
 	entries, err := os.ReadDir(repository)
 	if err != nil {
 		b.leaveOut("the models in "+repository, err)
@@ -188,7 +183,11 @@ func (b *builder) addChildren(name, from string, above []fs.FileInfo) error {
 		if entry.IsDir() && strings.HasPrefix(entry.Name(), ".") { // work in progress, or what a restore replaced
 			continue
 		}
-		if err := b.addTree(path.Join(name, entry.Name()), filepath.Join(from, entry.Name()), above); err != nil {
+		child := filepath.Join(from, entry.Name())
+		if top, _, _ := strings.Cut(name, "/"); top == stateTop && !b.isState(child, entry) {
+			continue
+		}
+		if err := b.addTree(path.Join(name, entry.Name()), child, above); err != nil {
 			return err
 		}
 	}

@@ -116,7 +116,7 @@ func (b *builder) addFirst(key string, places []place, entries map[string]string
 		}
 		defer content.Close()
 		entry := b.freeEntry(p)
-		b.Named[key], entries[p.path] = entry, entry
+		b.Named[key], entries[p.path], b.apart[p.path] = entry, entry, true
 		return b.file(entry, size, interruptible{b.ctx, content})
 	}
 	b.leaveOut("the file of "+key, cause)

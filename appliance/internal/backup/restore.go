@@ -11,6 +11,8 @@ import (
 	"path/filepath"
 	"strings"
 	"syscall"
+
+	"gantry/appliance/internal/feed"
 )
 
 // RestoreOptions says where an archive goes.
@@ -120,11 +122,11 @@ func newRestorer(p *plan) *restorer {
 	}
 	return &restorer{
 		plan:   p,
-		state:  &area{dir: stateDir, keep: "replaced-" + stamp, rights: o.writes},
-		config: &area{dir: p.site.dir(), keep: "replaced-" + stamp, rights: o.reads},
+		state:  &area{dir: stateDir, keep: keptPrefix + stamp, rights: o.writes},
+		config: &area{dir: p.site.dir(), keep: keptPrefix + stamp, rights: o.reads},
 		// Hidden, or what is kept there would be loaded, or served.
-		models:   &area{dir: p.site.repository(), keep: ".replaced-" + stamp, rights: o.writes, whole: true},
-		evidence: &area{dir: filepath.Join(stateDir, evidenceFolder), keep: ".replaced-" + stamp, rights: o.writes, whole: true},
+		models:   &area{dir: p.site.repository(), keep: "." + keptPrefix + stamp, rights: o.writes, whole: true},
+		evidence: &area{dir: filepath.Join(stateDir, evidenceFolder), keep: "." + keptPrefix + stamp, rights: o.writes, whole: true},
 	}
 }
 
@@ -180,7 +182,7 @@ func (r *restorer) unpack(ctx context.Context, archive io.ReaderAt) error {
 	if totals {
 		// The old box may have counted on, and an archive can be restored twice. So the totals go on in a new epoch.
 		// The marker is moved first, so that the store is never in place without it.
-		if err := r.state.put(unsavedFile, strings.NewReader("")); err != nil {
+		if err := r.state.put(unsavedFile, strings.NewReader(feed.RestoredMarker)); err != nil {
 			return err
 		}
 	}

@@ -23,6 +23,13 @@ const (
 	cacheFolder    = "cache"
 	evidenceFolder = "evidence"
 	modelsFolder   = "models"
+
+	damagedPrefix  = storeFile + ".damaged-"
+	snapshotPrefix = "gantry-snapshot-"
+	draftSuffix    = ".new"
+	// partialPrefix marks a backup in the making, and keptPrefix what a restore replaced.
+	partialPrefix = ".gantry-backup-"
+	keptPrefix    = "replaced-"
 )
 
 const (

@@ -19,6 +19,9 @@ const (
 	fullBelow = 64 << 10
 )
 
+// RestoredMarker is what a restore writes in the marker file, so that the log gives the true cause of the new epoch.
+const RestoredMarker = "restored\n"
+
 // folder is the state folder, locked against other processes.
 type folder struct {
 	dir string
@@ -76,6 +79,11 @@ func (f *folder) unlock() {
 func (f *folder) marked() bool {
 	_, err := os.Lstat(f.marker())
 	return err == nil
+}
+
+func (f *folder) restored() bool {
+	content, err := os.ReadFile(f.marker())
+	return err == nil && string(content) == RestoredMarker
 }
 
 // setMarked reports whether the marker now exists.

@@ -147,13 +147,15 @@ func (f *Feed) camera(name string) *camera {
 }
 
 // begin applies the config, and makes the events for what happened while the box was down.
-func (f *Feed) begin() {
+func (f *Feed) begin(restored bool) {
 	f.setCameras(f.config.Cameras)
 	for _, name := range f.config.Readers {
 		f.Reader(name)
 	}
 	if f.head.Running {
-		f.log.Warn("the last run did not stop cleanly", "last_seen", f.head.Wall)
+		if !restored { // a backup of a running box is no crash
+			f.log.Warn("the last run did not stop cleanly", "last_seen", f.head.Wall)
+		}
 		for _, name := range slices.Sorted(maps.Keys(f.cameras)) {
 			f.tellCrash(f.cameras[name])
 		}

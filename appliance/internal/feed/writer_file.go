@@ -22,18 +22,21 @@ func newWriter(f *Feed, beforeWrite func() error) (*writer, error) {
 	}
 	w.marked, w.keepsDamaged = w.folder.marked(), spool.AnySetAside(w.folder.store())
 	f.disk.damaged = w.keepsDamaged || w.mustSetAside
+	restored := w.folder.restored()
 	f.restore(stored, w.marked)
 	w.saved, f.visible = f.head.Last, f.head.Last
 	if w.file != nil {
 		f.disk.bytes = w.file.Size()
-		if w.marked {
+		if restored {
+			f.log.Info("restored from a backup: the stored totals go on in a new epoch", "epoch", f.epoch)
+		} else if w.marked {
 			f.log.Warn("the last run could not store all that it published: the stored totals go on in a new epoch", "epoch", f.epoch)
 		}
 		if err := f.countBacklogs(w.file); err != nil {
 			w.abandon(err)
 		}
 	}
-	f.begin()
+	f.begin(restored)
 	return w, nil
 }
 
