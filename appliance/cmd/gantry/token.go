@@ -33,7 +33,7 @@ func (c *tokenCommand) Run() error {
 	_, err := fmt.Fprintf(os.Stdout, `%s
 
 # Give the token above to the client. It is stored nowhere, and cannot be shown again.
-# Add these lines to the config, and reload:
+# Add the last line to the config, with those of the two above it that are not there yet, and reload:
 server:
   tokens:
     - {name: %q, role: %s, sha256: "%x"}
