@@ -116,7 +116,10 @@ func (d *Decoder) Receive() (*Frame, error) {
 }
 
 // Close frees the decoder. Its frames stay valid.
-func (d *Decoder) Close() { d.library.freeContext(&d.context) }
+func (d *Decoder) Close() {
+	d.library.freeContext(&d.context)
+	trimHeap()
+}
 
 func (l *Library) errorOf(code int32) error {
 	if code >= 0 {
