@@ -1,0 +1,160 @@
+// Draws over a picture. Sizes are in the context's units, which should be CSS pixels: scale it by devicePixelRatio first.
+
+/** @typedef {[number, number]} Point */
+/** @typedef {{name?: string, polygon: Point[], note?: string}} Area in fractions of the picture; note follows the name */
+/** @typedef {{name: string, from: Point, to: Point, note?: string}} Line */
+/** @typedef {{zones?: Area[], lines?: Line[], masks?: Area[]}} Shapes */
+/** @typedef {{label: string, score: number, box: number[], track?: number}} Detection */
+/** @typedef {{width: number, height: number, detections?: Detection[]}} Scene boxes are in pixels of this size */
+
+// Red and amber are left to what is wrong.
+export const colours = { zone: "#7cc7ff", line: "#d9b8ff", mask: "#aab2bb", box: "#ffffff", shade: "rgb(14 17 20 / 78%)" };
+
+const captionHeight = 17;
+const arrowLength = 30;
+// A picture narrower than this has no room for words.
+const captionsFromWidth = 380;
+
+/**
+ * The unit vector along which a crossing is `in`. It is square to the line as drawn only if the points are in pixels.
+ * @type {(from: Point, to: Point) => Point}
+ */
+export function inDirection([x1, y1], [x2, y2]) {
+  const length = Math.hypot(x2 - x1, y2 - y1) || 1;
+  return [(y1 - y2) / length, (x2 - x1) / length];
+}
+
+/** @type {(ctx: CanvasRenderingContext2D, points: Point[], closed?: boolean) => void} */
+function trace(ctx, points, closed = false) {
+  ctx.beginPath();
+  for (const [x, y] of points) ctx.lineTo(x, y);
+  if (closed) ctx.closePath();
+}
+
+/**
+ * A dark edge makes the stroke show on a light scene too.
+ * @type {(ctx: CanvasRenderingContext2D, colour: string, width: number) => void}
+ */
+function outline(ctx, colour, width) {
+  ctx.lineJoin = ctx.lineCap = "round";
+  [ctx.strokeStyle, ctx.lineWidth] = ["rgb(0 0 0 / 50%)", width + 2];
+  ctx.stroke();
+  [ctx.strokeStyle, ctx.lineWidth] = [colour, width];
+  ctx.stroke();
+}
+
+/**
+ * Keeps the text inside the picture. The anchor is the caption's own point that goes at the place, in fractions of its size.
+ * @type {(ctx: CanvasRenderingContext2D, w: number, h: number, text: string, colour: string, place: Point, anchor: Point) => void}
+ */
+function caption(ctx, w, h, text, colour, [x, y], [across, down]) {
+  if (!text) return;
+  ctx.font = '600 12px system-ui, "Segoe UI", Roboto, "Liberation Sans", sans-serif';
+  const width = Math.min(ctx.measureText(text).width + 8, w);
+  const left = Math.round(Math.max(0, Math.min(x - width * across, w - width)));
+  const top = Math.round(Math.max(0, Math.min(y - captionHeight * down, h - captionHeight)));
+  ctx.fillStyle = colours.shade;
+  ctx.fillRect(left, top, width, captionHeight);
+  [ctx.fillStyle, ctx.textAlign, ctx.textBaseline] = [colour, "left", "middle"];
+  ctx.fillText(text, left + 4, top + captionHeight / 2 + 0.5, width - 8);
+}
+
+/** @type {(shape: Area | Line) => string} */
+const title = ({ name, note }) => [name, note].filter(Boolean).join(" · ");
+
+/** @type {(points: Point[]) => Point} */
+const topLeft = (points) => points.reduce((best, point) => (point[0] + point[1] < best[0] + best[1] ? point : best));
+
+/** @type {(ctx: CanvasRenderingContext2D, w: number, h: number, points: Point[]) => void} */
+function drawMask(ctx, w, h, points) {
+  trace(ctx, points, true);
+  ctx.fillStyle = "rgb(14 17 20 / 45%)";
+  ctx.fill("evenodd");
+  outline(ctx, colours.mask, 1);
+  ctx.save();
+  ctx.clip("evenodd");
+  ctx.beginPath();
+  for (let x = 0; x < w + h; x += 12) {
+    ctx.moveTo(x, 0);
+    ctx.lineTo(x - h, h);
+  }
+  ctx.globalAlpha *= 0.5;
+  ctx.stroke();
+  ctx.restore();
+}
+
+/** Returns where the arrow ends. @type {(ctx: CanvasRenderingContext2D, from: Point, to: Point, length: number) => Point} */
+function drawLine(ctx, from, to, length) {
+  const [dx, dy] = inDirection(from, to);
+  /** @type {(along: number, aside: number) => Point} */
+  const at = (along, aside) => [(from[0] + to[0]) / 2 + dx * along - dy * aside, (from[1] + to[1]) / 2 + dy * along + dx * aside];
+  const barb = length / 5;
+  trace(ctx, [from, to, at(0, 0), at(length, 0), at(length - barb, barb), at(length, 0), at(length - barb, -barb)]);
+  outline(ctx, colours.line, length < arrowLength ? 1.5 : 2);
+  return at(length + 4, 0);
+}
+
+/**
+ * A shape that is still being drawn may have any number of points.
+ * @param {CanvasRenderingContext2D} ctx
+ * @param {number} w
+ * @param {number} h
+ * @param {Shapes} shapes
+ * @param {{captions?: boolean}} [options]
+ */
+export function drawShapes(ctx, w, h, { zones, lines, masks }, { captions = w >= captionsFromWidth } = {}) {
+  /** @type {(point: Point) => Point} */
+  const placed = ([x, y]) => [x * w, y * h];
+  /** @type {[string, string, Point, Point][]} drawn last, so that no shape covers them */
+  const words = [];
+  ctx.save();
+  for (const mask of masks ?? []) drawMask(ctx, w, h, mask.polygon.map(placed));
+  for (const zone of zones ?? []) {
+    const points = zone.polygon.map(placed);
+    trace(ctx, points, true);
+    ctx.fillStyle = "rgb(124 199 255 / 13%)";
+    ctx.fill("evenodd");
+    outline(ctx, colours.zone, captions ? 2 : 1);
+    if (points.length > 0) words.push([title(zone), colours.zone, topLeft(points), [0, 1.15]]);
+  }
+  for (const line of lines ?? []) {
+    const [from, to] = [placed(line.from), placed(line.to)];
+    const tip = drawLine(ctx, from, to, captions ? arrowLength : arrowLength / 2);
+    const [dx, dy] = inDirection(from, to);
+    words.push(["in", colours.line, tip, [(1 - dx) / 2, (1 - dy) / 2]]);
+    words.push([title(line), colours.line, from[1] < to[1] ? from : to, [0.5, 1.3]]);
+  }
+  if (captions) for (const word of words) caption(ctx, w, h, ...word);
+  ctx.restore();
+}
+
+/**
+ * @param {CanvasRenderingContext2D} ctx
+ * @param {number} w
+ * @param {number} h
+ * @param {Scene} frame
+ * @param {{captions?: boolean}} [options]
+ */
+export function drawDetections(ctx, w, h, frame, { captions = w >= captionsFromWidth } = {}) {
+  const [across, down] = [w / frame.width, h / frame.height];
+  ctx.save();
+  for (const { label, score, track, box: [x1, y1, x2, y2] } of frame.detections ?? []) {
+    ctx.beginPath();
+    ctx.rect(x1 * across, y1 * down, (x2 - x1) * across, (y2 - y1) * down);
+    outline(ctx, colours.box, captions ? 1.5 : 1);
+    const text = `${label}${track ? ` #${track}` : ""} ${Math.round(score * 100)}%`;
+    if (captions) caption(ctx, w, h, text, colours.box, [x1 * across - 1, y1 * down - 1], [0, 1]);
+  }
+  ctx.restore();
+}
+
+/** @type {(ctx: CanvasRenderingContext2D, w: number, h: number, trails: Point[][]) => void} points are fractions of the picture */
+export function drawTrails(ctx, w, h, trails) {
+  ctx.save();
+  ctx.globalAlpha *= 0.8;
+  for (const trail of trails.filter((points) => points.length > 1)) {
+    trace(ctx, trail.map(([x, y]) => [x * w, y * h]));
+    outline(ctx, colours.box, 1.5);
+  }
+  ctx.restore();
+}
