@@ -167,11 +167,15 @@ func (s *service) openDoors() (err error) {
 		return err
 	}
 	s.servers.Metrics.MustRegister(collector(s.writeReloads))
+	if err = s.openPage(); err != nil {
+		return err
+	}
 	s.servers.Start()
 	if s.plant, err = openPlant(s.config, s.servers.Metrics, s.log); err != nil {
 		return err
 	}
 	s.servers.Handle(evidence.Route, access.View, s.plant.evidence.Handler())
+	s.openConsole()
 	// A read-only disk has no room for a socket, and is no reason to stay down.
 	if s.control, err = control.Listen(s.config.StateDir, s.plant.feed, s, s.log); err != nil {
 		s.log.Warn("`gantry status`, `reload` and `command` will not work", "err", err)

@@ -1,0 +1,34 @@
+import { call } from "../lib/api.js";
+import { el, field, fill, notice } from "../lib/dom.js";
+
+/**
+ * @param {HTMLElement} root
+ * @returns {Promise<import("../app.js").Session>} once the box has taken a token
+ */
+export function logIn(root) {
+  return new Promise((resolve) => {
+    const token = el("input", { type: "password", name: "token", autocomplete: "current-password", required: true });
+    const outcome = el("div", { hidden: true });
+
+    /** @param {SubmitEvent} event */
+    async function submit(event) {
+      event.preventDefault();
+      try {
+        const typed = token.value.trim();
+        if (!/^[ -~]+$/.test(typed)) throw new Error("A token has only plain ASCII characters. Copy it again.");
+        resolve(await call("v1/console/session", { method: "POST", token: typed }));
+      } catch (error) {
+        fill(outcome, notice("bad", error.status === 401 ? "This box does not know that token." : error.message)).hidden = false;
+        token.select();
+      }
+    }
+
+    fill(root, el("form", { class: "login panel stack", onsubmit: submit },
+      el("h1", {}, "Log in"),
+      field("Token", token),
+      outcome,
+      el("button", { class: "primary" }, "Log in"),
+      el("span", { class: "faint" }, "Whoever runs this box makes tokens with ", el("code", {}, "gantry token"), ".")));
+    token.focus();
+  });
+}
