@@ -78,7 +78,7 @@ func Create(ctx context.Context, archive string, options Options) (Contents, err
 	if err != nil {
 		return Contents{}, err
 	}
-	b := &builder{writer: w, ctx: ctx, site: s, apart: map[string]bool{}}
+	b := &builder{writer: w, ctx: ctx, site: s, links: newLinkGuard(s.stateDir()), apart: map[string]bool{}}
 	for _, step := range []func() error{
 		func() error { return b.file(configEntry, int64(len(content)), bytes.NewReader(content)) },
 		func() error { return b.addStore(archive) },
@@ -101,7 +101,7 @@ func Create(ctx context.Context, archive string, options Options) (Contents, err
 
 // checkReplaceable lets a backup replace only another, in case the config's name was given in its place.
 func checkReplaceable(archive string) error {
-	existing, size, err := openPlain(archive, maxTotalBytes)
+	existing, size, err := openPlain(archive, maxTotalBytes, nil)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}

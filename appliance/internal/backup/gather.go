@@ -21,8 +21,9 @@ import (
 // builder fills an archive from a site. What it cannot open is left out and listed, but for the totals.
 type builder struct {
 	*writer
-	ctx  context.Context
-	site site
+	ctx   context.Context
+	site  site
+	links *linkGuard
 	// apart holds the paths that addState leaves to the other steps.
 	apart map[string]bool
 }
@@ -31,17 +32,21 @@ func (b *builder) leaveOut(what string, err error) {
 	b.LeftOut = append(b.LeftOut, fmt.Sprintf("%s: %v", what, cause(err)))
 }
 
-// openPlain looks first, as opening a pipe or a device may block, or set it going.
-func openPlain(path string, limit int64) (*os.File, int64, error) {
+var errNotPlain = errors.New("not a plain file")
+
+// openPlain looks first, as opening a device may set it going.
+func openPlain(path string, limit int64, links *linkGuard) (*os.File, int64, error) {
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
-		return nil, 0, errors.New("not a plain file")
+		return nil, 0, errNotPlain
 	}
-	file, err := os.Open(path)
+	file, err := links.open(path)
 	if err != nil {
 		return nil, 0, err
 	}
 	info, err := file.Stat()
-	if err == nil && info.Size() > limit {
+	if err == nil && !info.Mode().IsRegular() {
+		err = errNotPlain
+	} else if err == nil && info.Size() > limit {
 		err = fmt.Errorf("larger than %d MiB", limit>>20)
 	}
 	if err != nil {
@@ -90,7 +95,7 @@ func (b *builder) copyIdleStore(to io.Writer) error {
 		return err
 	}
 	defer locked.Close()
-	store, _, err := openPlain(filepath.Join(b.site.stateDir(), storeFile), maxFileBytes)
+	store, _, err := openPlain(filepath.Join(b.site.stateDir(), storeFile), maxFileBytes, b.links)
 	if err != nil {
 		return err
 	}
@@ -125,7 +130,7 @@ func (b *builder) addModels() error {
 		state, filepath.Join(state, cacheFolder), filepath.Join(state, evidenceFolder), filepath.Join(state, viewsFolder),
 		filepath.Join(b.site.dir(), credentialsFolder), // as a model, a restore would let the service's user read it
 	}
-	entries, err := os.ReadDir(repository)
+	entries, err := b.links.readDir(repository)
 	if err != nil {
 		b.leaveOut("the models in "+repository, err)
 	}
@@ -175,7 +180,7 @@ func (b *builder) addTree(name, from string, above []fs.FileInfo) error {
 }
 
 func (b *builder) addChildren(name, from string, above []fs.FileInfo) error {
-	entries, err := os.ReadDir(from)
+	entries, err := b.links.readDir(from)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		b.leaveOut(from, err)
 	}
@@ -195,7 +200,7 @@ func (b *builder) addChildren(name, from string, above []fs.FileInfo) error {
 }
 
 func (b *builder) addFile(name, from string) error {
-	content, size, err := openPlain(from, maxFileBytes)
+	content, size, err := openPlain(from, maxFileBytes, b.links)
 	if err == nil {
 		defer content.Close()
 		return b.file(name, size, interruptible{b.ctx, content})

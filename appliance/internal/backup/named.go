@@ -107,7 +107,7 @@ func (b *builder) addFirst(key string, places []place, entries map[string]string
 			b.Named[key] = entry
 			return nil
 		}
-		content, size, err := openPlain(p.path, maxNamedBytes)
+		content, size, err := openPlain(p.path, maxNamedBytes, b.guardFor(p.path))
 		if err != nil {
 			if !errors.Is(err, fs.ErrNotExist) {
 				cause = err
@@ -120,6 +120,15 @@ func (b *builder) addFirst(key string, places []place, entries map[string]string
 		return b.file(entry, size, interruptible{b.ctx, content})
 	}
 	b.leaveOut("the file of "+key, cause)
+	return nil
+}
+
+// guardFor trusts a link outside the service's folders, such as one from credentials/ to a key that only root may read.
+func (b *builder) guardFor(path string) *linkGuard {
+	_, inState := within(b.site.stateDir(), path)
+	if _, inModels := within(b.site.repository(), path); inState || inModels {
+		return b.links
+	}
 	return nil
 }
 

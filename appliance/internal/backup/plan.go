@@ -95,7 +95,7 @@ func (p *plan) followFiles(old site, wanted map[string]string) {
 }
 
 func hasSum(path string, want sum) bool {
-	file, _, err := openPlain(path, want.Size)
+	file, _, err := openPlain(path, want.Size, nil)
 	if err != nil {
 		return false
 	}

@@ -49,7 +49,7 @@ func Restore(ctx context.Context, archive string, options RestoreOptions) (Resto
 }
 
 func restore(ctx context.Context, archive string, options RestoreOptions) (Restored, error) {
-	file, _, err := openPlain(archive, maxTotalBytes)
+	file, _, err := openPlain(archive, maxTotalBytes, nil)
 	if err != nil {
 		return Restored{}, fmt.Errorf("%s: %w", archive, cause(err))
 	}

@@ -53,7 +53,7 @@ func (b *builder) isTopState(entry fs.DirEntry) bool {
 }
 
 func isBackup(path string) bool {
-	file, _, err := openPlain(path, maxTotalBytes)
+	file, _, err := openPlain(path, maxTotalBytes, nil)
 	if err != nil {
 		return false
 	}
