@@ -59,8 +59,15 @@ func newGate(config CameraConfig) *gate {
 	if config.MotionGate == nil {
 		return nil
 	}
+	watch := motion.NewWatch(cmp.Or(config.MotionGate.Threshold, defaultGateThreshold))
+	// A stack light that blinks near the top of the picture looks just like a clock.
+	for _, zone := range config.Counting.Zones {
+		if slices.ContainsFunc(config.Readings, func(r Reading) bool { return r.Zone == zone.Name }) {
+			watch.Heed(bounds(zone.Polygon))
+		}
+	}
 	return &gate{
-		watch:   motion.NewWatch(cmp.Or(config.MotionGate.Threshold, defaultGateThreshold)),
+		watch:   watch,
 		refresh: cmp.Or(config.MotionGate.Refresh, defaultGateRefresh),
 		readLog: foldedLog{log: config.Log, message: "the motion gate cannot read the picture"},
 	}

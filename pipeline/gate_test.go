@@ -130,6 +130,30 @@ func TestGatedReplayStillChecksThePicture(t *testing.T) {
 	}
 }
 
+func TestGateTakesNoLampThatAClassifierReadsForAClock(t *testing.T) {
+	corner := count.Zone{Name: "lamp", Polygon: count.Polygon{{X: 0, Y: 0}, {X: 0.05, Y: 0}, {X: 0.05, Y: 0.05}}}
+	for zone, wantSpared := range map[string]bool{"lamp": false, "door": true} {
+		config := CameraConfig{MotionGate: &MotionGate{}, Readings: []Reading{{Zone: zone}}}
+		config.Counting.Zones = []count.Zone{corner}
+		g, picture, spared := newGate(config), newViewRig(t, ViewConfig{}).picture, false
+		pixels := picture.Pixels.Bytes()
+		clear(pixels)
+		for second := range time.Duration(20) {
+			for _, row := range []int{0, picture.Width} {
+				copy(pixels[row:], bytes.Repeat([]byte{byte(second % 2 * 200)}, 4))
+			}
+			if g.spares(second*time.Second, picture) {
+				spared = true
+			} else {
+				g.keep(&scene{}, nil, nil)
+			}
+		}
+		if spared != wantSpared {
+			t.Errorf("with a classifier on the %s, spared is %t", zone, spared)
+		}
+	}
+}
+
 func TestBadOverloadSettingsAreRefused(t *testing.T) {
 	for want, config := range map[string]CameraConfig{
 		"priority is 2":          {Priority: 2},

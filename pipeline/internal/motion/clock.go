@@ -72,9 +72,13 @@ func (c *clock) learn(at time.Duration, differences []int16, limit int) {
 	}
 }
 
-// exclude names the objects that are in view from now on.
-func (c *clock) exclude(found []vision.Detection) {
+// exclude names the objects that are in view from now on, and other boxes in fractions of the picture.
+func (c *clock) exclude(found []vision.Detection, fractions [][4]float64) {
 	c.boxes = c.boxes[:0]
+	columns, rows := float64(c.columns), float64(c.rows)
+	for _, b := range fractions {
+		c.boxes = append(c.boxes, [4]int{int(b[0] * columns), int(b[1] * rows), int(b[2] * columns), int(b[3] * rows)})
+	}
 	x, y := float32(c.columns)/float32(max(c.sourceWidth, 1)), float32(c.rows)/float32(max(c.sourceHeight, 1))
 	for _, object := range found {
 		b := object.Box

@@ -23,11 +23,15 @@ type Watch struct {
 	threshold           int // in a cell's units
 	now, previous, kept thumbnail
 	clock               clock
+	heeded              [][4]float64
 	differences         []int16
 }
 
 // NewWatch takes the least change of a cell that counts, in levels of 255.
 func NewWatch(threshold float32) *Watch { return &Watch{threshold: max(int(threshold*unit), 1)} }
+
+// Heed names a box, in fractions of the picture, in which nothing is ever taken for a clock.
+func (w *Watch) Heed(box [4]float64) { w.heeded = append(w.heeded, box) }
 
 // Changed borrows a picture, which may be on a GPU. It is true if nothing is kept, and with an error.
 func (w *Watch) Changed(at time.Duration, picture *vision.Picture) (bool, error) {
@@ -56,7 +60,7 @@ func (w *Watch) Changed(at time.Duration, picture *vision.Picture) (bool, error)
 // Keep makes the last picture the one to compare with. found is what it shows, none of which is ever taken for a clock.
 func (w *Watch) Keep(found []vision.Detection) {
 	w.kept.copyFrom(&w.now)
-	w.clock.exclude(found)
+	w.clock.exclude(found, w.heeded)
 }
 
 // compare fills differences, and returns the size of one that is no noise.
