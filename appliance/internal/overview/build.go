@@ -46,8 +46,8 @@ func Build(s Source) Report {
 		r.Ready, r.Engine, r.Precision = true, new(status.Engine), new(status.Precision)
 		r.PassedOver = append(r.PassedOver, status.PassedOver...)
 	}
-	if s.LastReload != nil {
-		r.LastReload = &Reload{Time: stamp(s.LastReload.Time), Error: s.LastReload.Error}
+	if last := s.LastReload; last != nil {
+		r.LastReload = &Reload{Time: stamp(last.Time), Error: last.Error, RefusedModels: append([]string{}, last.RefusedModels...)}
 	}
 	for _, card := range s.Meter.newestCards() {
 		r.GPUs = append(r.GPUs, describeCard(card))

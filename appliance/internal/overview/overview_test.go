@@ -78,6 +78,16 @@ func TestUnknownIsNeverZero(t *testing.T) {
 	expect(t, string(blind), `"analysed_fps":null,"result_age_s":null`, `"counts":null,"zones":{"bay":{"count":null,"occupied":null}},"rules":{"helmet":null}`)
 }
 
+func TestARefusedModelIsShownOnce(t *testing.T) {
+	const refusal = "model m: new version REFUSED"
+	for failure, want := range map[string]string{"": "NOT EVERY MODEL: ", "line 3: wrong": "FAILED: line 3: wrong ", refusal: "FAILED: "} {
+		table := Report{LastReload: &Reload{Error: failure, RefusedModels: []string{refusal}}}.Table()
+		if expect(t, table, want+refusal); strings.Count(table, refusal) != 1 {
+			t.Error(table)
+		}
+	}
+}
+
 func TestTextCannotSteerTheTerminal(t *testing.T) {
 	const text = "Süd\x1b[2J\u009b\r\n\t\xff\u202e\a"
 	table := Report{

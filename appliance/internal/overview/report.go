@@ -60,6 +60,8 @@ type Reload struct {
 	Time time.Time `json:"time"`
 	// Error is "" if the config was taken.
 	Error string `json:"error"`
+	// RefusedModels has a sentence for each camera's model that keeps an old version.
+	RefusedModels []string `json:"refused_models"`
 }
 
 // Camera is one camera.

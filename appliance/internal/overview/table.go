@@ -96,14 +96,28 @@ func (r Report) writeBox(p page) {
 	if r.ClockSynchronised != nil && !*r.ClockSynchronised {
 		p.row("Clock", "NOT SYNCHRONISED")
 	}
-	if last := r.LastReload; last != nil {
-		p.row("Reload", span(r.Time.Sub(last.Time).Seconds())+" ago, "+either(last.Error == "", "done", "FAILED:"))
-		for line := range strings.Lines(last.Error) {
-			p.row("", strings.TrimSpace(line))
-		}
+	if r.LastReload != nil {
+		r.writeReload(p)
 	}
 	if len(r.Cameras) == 0 {
 		p.row("Cameras", "none")
+	}
+}
+
+func (r Report) writeReload(p page) {
+	last := r.LastReload
+	taken := either(len(last.RefusedModels) == 0, "done", "config taken, but NOT EVERY MODEL:")
+	p.row("Reload", span(r.Time.Sub(last.Time).Seconds())+" ago, "+either(last.Error == "", taken, "FAILED:"))
+	write := func(text string) {
+		for line := range strings.Lines(text) {
+			p.row("", strings.TrimSpace(line))
+		}
+	}
+	write(last.Error)
+	for _, refusal := range last.RefusedModels {
+		if !strings.Contains(last.Error, refusal) { // a config that needed the version has said so
+			write(refusal)
+		}
 	}
 }
 

@@ -17,7 +17,7 @@ func (s *service) Overview() overview.Report {
 		source.Sparkplug = &overview.Broker{Connected: node != nil && node.Connected()}
 	}
 	if !last.last.IsZero() {
-		source.LastReload = &overview.Reload{Time: last.last}
+		source.LastReload = &overview.Reload{Time: last.last, RefusedModels: last.refusedModels}
 		if last.err != nil {
 			source.LastReload.Error = last.err.Error()
 		}

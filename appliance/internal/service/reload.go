@@ -101,12 +101,6 @@ func (s *service) noteReload(err error) {
 	}
 }
 
-func (s *service) refusesModels() bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return len(s.reloads.refusedModels) > 0
-}
-
 func (s *service) writeReloads(to samples) {
 	s.mu.Lock()
 	r := s.reloads

@@ -35,6 +35,9 @@ func TestANewVersionIsTakenUnlessItLacksALabelInUse(t *testing.T) {
 	s.awaitGood("dock", "yard")
 	s.awaitNetworks("tiny:3")
 	s.expectMetric("gantry_config_model_versions_refused 0", true)
+	if table := s.Overview().Table(); !strings.Contains(table, "ago, done") {
+		t.Errorf("the refusal outlasts its cause:\n%s", table)
+	}
 
 	s.takes("cameras: [{name: dock, classes: [person]}]", "camera yard removed")
 	s.addModel("tiny", "person")
@@ -58,6 +61,11 @@ func (s *site) takesWithOldModel(text, reason string, want ...string) {
 	}
 	s.expectMetric("gantry_config_model_versions_refused 1", true)
 	s.expectMetric("gantry_config_last_reload_successful 1", true)
+	report := s.Overview()
+	if !slices.Equal(report.LastReload.RefusedModels, changes[len(want):]) || !strings.Contains(report.Table(), reason) ||
+		!strings.HasSuffix(statusLine(report), "new model version refused") {
+		s.t.Errorf("the status hides the refusal: %q\n%s", statusLine(report), report.Table())
+	}
 }
 
 func TestABadVersionDoesNotHoldUpTheConfig(t *testing.T) {

@@ -33,9 +33,6 @@ func (s *service) feedWatchdog(ctx context.Context, systemd daemon.Notifier) {
 	defer ticker.Stop()
 	for shown := ""; ; {
 		line := statusLine(s.Overview())
-		if s.refusesModels() {
-			line += "; new model version refused"
-		}
 		if model := s.stuckModel(min(longestBatch, cmp.Or(limit/2, longestBatch))); model != "" {
 			line = fmt.Sprintf("Model %s does not answer; %s", model, line)
 		} else if limit > 0 {
@@ -91,5 +88,6 @@ func statusLine(report overview.Report) string {
 	add(report.Sparkplug != nil && !report.Sparkplug.Connected, "Sparkplug not connected")
 	add(report.Store.Alarm != "", "store "+report.Store.Alarm)
 	add(report.LastReload != nil && report.LastReload.Error != "", "last reload refused")
+	add(report.LastReload != nil && len(report.LastReload.RefusedModels) > 0, "new model version refused")
 	return strings.Join(parts, "; ")
 }
