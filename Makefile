@@ -29,7 +29,7 @@ UNWATCHED := compress/flate image/... golang.org/x/image/... github.com/x448/flo
 # GOFLAGS reaches that build too. -p 3 fills the time in which tests wait, and `make lint` runs vet.
 test: export GOFLAGS += $(UNWATCHED:%=-gcflags=%=-race=false)
 test:
-	@$(SETUP) compiler onnxruntime nvidia peers python
+	@$(SETUP) compiler onnxruntime nvidia peers browser python
 	go test -race -vet=off -p 3 -count=1 -timeout 15m $(TESTFLAGS) ./...
 
 lint:

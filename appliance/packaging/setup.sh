@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Installs what is missing, and nothing else.
 # Usage: setup.sh PART...
-# A part is compiler, onnxruntime, packaging, sandbox, nvidia, peers, python, clients, perfanalyzer, triton, linters or footage.
+# A part is compiler, onnxruntime, packaging, sandbox, nvidia, peers, browser, python, clients, perfanalyzer, triton, linters or footage.
 set -euo pipefail
 
 here=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
@@ -115,6 +115,18 @@ setup_peers() {
 	fi
 }
 
+# The console is tested in whichever of these is on PATH. Keep the names in step with the testbrowser package.
+setup_browser() {
+	if ! { have chromium || have chromium-browser || have google-chrome || have google-chrome-stable || have chrome; }; then
+		if grep -qs '^ID.*ubuntu' /etc/os-release; then
+			say "Ubuntu has Chromium only as a snap; to test the console, put Chrome on PATH, or run: snap install chromium"
+			return 0
+		fi
+		apt_install chromium
+	fi
+	[[ -n $(find /usr/share/fonts -name '*.[ot]tf' -print -quit 2>/dev/null) ]] || apt_install fonts-liberation
+}
+
 pip_install() { "$1/bin/python" -m pip install --quiet --no-compile "${@:2}"; }
 
 # uv takes a fifth of pip's time over a long list, but does not read pip's settings, such as a site's mirror.
@@ -218,7 +230,7 @@ flock 9 # make -j runs several at once
 scratch=$(mktemp -d "$cache/scratch.XXXXXX")
 trap 'rm -rf "$scratch"' EXIT
 
-[[ $# -gt 0 ]] || fail "name a part: compiler, onnxruntime, packaging, sandbox, nvidia, peers, python, clients, perfanalyzer, triton, linters or footage"
+[[ $# -gt 0 ]] || fail "name a part: compiler, onnxruntime, packaging, sandbox, nvidia, peers, browser, python, clients, perfanalyzer, triton, linters or footage"
 for part; do
 	declare -F "setup_$part" >/dev/null || fail "no part called $part"
 	"setup_$part"
