@@ -32,6 +32,7 @@ require (
 )
 
 require (
+	github.com/coder/websocket v1.8.17
 	github.com/go-json-experiment/json v0.0.0-20260213210345-44df1a37e875 // indirect
 )
 

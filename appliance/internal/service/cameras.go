@@ -87,7 +87,7 @@ func (s *service) newCamera(ctx context.Context, c config.Camera, identity camer
 		settings.Packets = made.recorder.Packet
 	}
 	if made.Camera, err = pipeline.NewCamera(settings, &cameraSink{
-		plant: s.plant, recorder: made.recorder, log: log, last: pipeline.ReasonStarting, detectorFailed: &s.detectorFailed,
+		plant: s.plant, recorder: made.recorder, preview: s.live.Camera(c.Name), log: log, last: pipeline.ReasonStarting, detectorFailed: &s.detectorFailed,
 	}); err != nil {
 		made.recorder.Close()
 	}
@@ -160,6 +160,7 @@ func viewFile(stateDir, camera string) string {
 type cameraSink struct {
 	plant          *plant
 	recorder       *evidence.Recorder
+	preview        pipeline.Sink
 	log            *slog.Logger
 	last           pipeline.Reason
 	detectorFailed *atomic.Bool
@@ -172,9 +173,11 @@ func (c *cameraSink) Detections(result pipeline.Result) {
 	if publisher := c.plant.publisher.Load(); publisher != nil {
 		publisher.Detections(result)
 	}
+	c.preview.Detections(result)
 }
 
 func (c *cameraSink) State(state pipeline.State) {
+	c.preview.State(state)
 	if state.Reason == pipeline.ReasonStopped && c.detectorFailed.Load() {
 		state.Reason = pipeline.ReasonDetectorFailed
 	}

@@ -16,6 +16,8 @@ import (
 	"gantry/appliance/internal/access"
 	"gantry/appliance/internal/cameramodels"
 	"gantry/appliance/internal/config"
+	"gantry/appliance/internal/console"
+	"gantry/appliance/internal/console/live"
 	"gantry/appliance/internal/control"
 	"gantry/appliance/internal/daemon"
 	"gantry/appliance/internal/engines"
@@ -52,9 +54,11 @@ type service struct {
 
 	// Each part is nil until it has started.
 	guard      *access.Guard
+	sessions   *console.Sessions
 	servers    *daemon.Servers
 	plant      *plant
 	control    *control.Server
+	live       *live.Hub
 	engines    engineSet
 	repository *repository.Repository
 	models     cameramodels.Set
@@ -73,6 +77,8 @@ type service struct {
 	reloads reloads
 
 	detectorFailed atomic.Bool
+	// loaded is set once any goroutine may read engines and repository.
+	loaded atomic.Bool
 }
 
 // tasks are the goroutines of a service that is ready. They all end with the first that fails.
@@ -129,6 +135,7 @@ func (s *service) run(ctx context.Context) error {
 		s.control.Close()
 		s.plant.close()
 	}
+	s.closeLive()
 	s.stopServers()
 	if err != nil {
 		return err
@@ -188,6 +195,7 @@ func (s *service) serve(ctx context.Context, systemd daemon.Notifier, cameras []
 	status := describe(s.repository.Models(), s.engines.Choices())
 	s.servers.Metrics.MustRegister(cameraCollector(s.runningCameras), engineCollector(s.repository.Models), decoderCollector(s.engines.Decoders()))
 	s.servers.Metrics.MustRegister(poolCollector(s.engines.Pool()))
+	s.loaded.Store(true)
 	s.serveModels()
 
 	group, ctx := errgroup.WithContext(ctx)
