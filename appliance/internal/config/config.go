@@ -40,6 +40,10 @@ type Config struct {
 	Shifts     feed.Shifts
 	Evidence   evidence.Config
 	Cameras    []Camera
+	// DefaultSource is what camera_defaults says of a source, or zero.
+	DefaultSource sources.Config
+	// Digest tells whether a file still says what this was read from.
+	Digest Digest
 }
 
 // FeedCameras describes the cameras' tags.
@@ -162,13 +166,14 @@ func (r *reader) read(path string, content []byte) (*Config, error) {
 	}
 	r.dir, r.faults, r.notes.File, r.addresses = filepath.Dir(absolute), &Faults{File: path}, path, map[blockOwner]*value{}
 	var config *Config
-	if root := r.parse(textfile.Decode(content)); root != nil {
+	root := r.parse(textfile.Decode(content))
+	if root != nil {
 		config = r.config(root)
 	}
 	if len(r.faults.List) > 0 {
 		r.faults.sort()
 		return nil, r.faults
 	}
-	config.Path = absolute
+	config.Path, config.Digest = absolute, root.digest()
 	return config, nil
 }
