@@ -31,10 +31,11 @@ type draft struct {
 	classifierModels []*value
 }
 
-func (r *reader) cameras(root *value, models *catalogue) []Camera {
+func (r *reader) cameras(root *value, models *catalogue, defaultSource *sources.Config) []Camera {
 	base := draft{Camera: cameraDefaults()}
 	if v := root.get("camera_defaults"); v != nil {
 		r.cameraKeys(v, &base)
+		*defaultSource = base.Source
 		if name := v.get("name"); name != nil {
 			r.fault(name, "each camera needs a name of its own; move the key to an entry of cameras")
 		}

@@ -40,6 +40,7 @@ func (r *reader) config(root *value) *Config {
 	if config.Models.Repository == "" {
 		config.Models.Repository = filepath.Join(config.StateDir, "models")
 	}
+	addEvidenceHost(&config)
 	if v := root.get("modbus"); v != nil {
 		config.Modbus = r.modbus(v, config.Server)
 	}
@@ -49,7 +50,7 @@ func (r *reader) config(root *value) *Config {
 			r.fault(v, "needs a top-level node, such as 'node: line3', which names this box in topics")
 		}
 	}
-	config.Cameras = r.cameras(root, r.catalogue(root, config.Models.Repository))
+	config.Cameras = r.cameras(root, r.catalogue(root, config.Models.Repository), &config.DefaultSource)
 	r.checkRegisters(config.FeedCameras())
 	return &config
 }
