@@ -1,1 +1,73 @@
-export function show() {}
+// The models that the box serves, and a place to try one.
+import { call, poll } from "../lib/api.js";
+import { el, fill, heading, notice } from "../lib/dom.js";
+import { modelTable } from "./models_table.js";
+import { tryPanel } from "./models_try.js";
+
+/** @typedef {{name: string, version?: string, state?: string, reason?: string}} Entry a line of the repository's index */
+/** @typedef {Entry & {config?: any}} Version config is there while it is ready */
+/** @typedef {{name: string, classifier: boolean}} PictureModel name is as /v1/detect takes it */
+
+const intervalMs = 2000;
+// Figures older than this must not look current.
+const validForMs = 5000;
+
+/** @type {(entry: Entry, signal: AbortSignal) => Promise<Version>} */
+async function withConfig(entry, signal) {
+  if (entry.state !== "READY") return entry;
+  return { ...entry, config: await call(`v2/models/${encodeURIComponent(entry.name)}/versions/${entry.version}/config`, { signal }) };
+}
+
+/** @type {(versions: Version[]) => PictureModel[]} */
+function pictureModels(versions) {
+  /** @type {(name: string) => boolean} */
+  const decodes = (name) => versions.some((step) => step.name === name && step.config?.parameters?.step?.string_value.trim() === "decode");
+  const found = versions.flatMap(({ name, version, config }) => {
+    const outputs = new Set(config?.output.map((output) => output.name));
+    const detector = ["boxes", "scores", "class_ids"].every((output) => outputs.has(output));
+    const classifier = !detector && ["label", "confidence", "class_id"].every((output) => outputs.has(output));
+    if (!(detector || classifier) || !config.ensemble_scheduling?.step.some((step) => decodes(step.model_name))) return [];
+    const newest = !versions.some((other) => other.name === name && other.config && Number(other.version) > Number(version));
+    return [{ name: name.replace(/_pipeline$/, "") + (newest ? "" : `:${version}`), classifier }];
+  });
+  return found.sort((a, b) => Number(a.classifier) - Number(b.classifier) || a.name.localeCompare(b.name));
+}
+
+/**
+ * @param {HTMLElement} root
+ * @param {import("../app.js").Visit} visit
+ */
+export function show(root, { signal, session }) {
+  const table = modelTable();
+  const trial = tryPanel(signal, session.login);
+  const trouble = el("div", { hidden: true });
+  let shownIndex = "";
+  fill(root, heading("Models"), el("div", { class: "stack" }, trouble, table.element, trial.element));
+
+  /** @param {AbortSignal} signal */
+  async function refresh(signal) {
+    const [index, statistics, engines] = await Promise.all([
+      call("v2/repository/index", { json: {}, signal }), call("v2/models/stats", { signal }), call("v1/console/engines", { signal }),
+    ]);
+    if (JSON.stringify(index) !== shownIndex) {
+      const versions = await Promise.all(index.map((entry) => withConfig(entry, signal)));
+      table.list(versions);
+      trial.offer(pictureModels(versions));
+      shownIndex = JSON.stringify(index);
+    }
+    table.update(statistics.model_stats, engines);
+  }
+
+  poll(intervalMs, signal, async () => {
+    try {
+      await refresh(AbortSignal.timeout(validForMs));
+      trouble.hidden = true;
+    } catch (error) {
+      const text = `The models cannot be listed: ${error.name === "TimeoutError" ? "the box does not answer." : error.message}`;
+      if (trouble.textContent !== text) fill(trouble, notice(error.status === 503 ? "warn" : "bad", text));
+      trouble.hidden = false;
+      table.expire();
+      shownIndex = "";
+    }
+  });
+}
