@@ -105,12 +105,12 @@ func (r *Recorder) trim(now time.Time) {
 }
 
 func (s *Store) queueClip(c *clip) {
-	if s.memory.clips.take(c.bytes) {
+	if s.memory.clips.Take(c.bytes) {
 		select {
 		case s.clips <- c:
 			return
 		default:
-			s.memory.clips.give(c.bytes)
+			s.memory.clips.Give(c.bytes)
 		}
 	}
 	s.shelf.abandon(c.promise, busy)
@@ -121,6 +121,6 @@ func (s *Store) writeClips() {
 		movie, size := newMovie(c.packets)
 		s.shelf.fulfil(c.promise, size, movie.Marshal)
 		c.packets = nil
-		s.memory.clips.give(c.bytes)
+		s.memory.clips.Give(c.bytes)
 	}
 }

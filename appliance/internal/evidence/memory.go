@@ -1,10 +1,9 @@
 package evidence
 
 import (
-	"sync/atomic"
 	"syscall"
 
-	"gantry/pipeline/vision"
+	"gantry/appliance/internal/still"
 )
 
 const (
@@ -22,65 +21,18 @@ const (
 type memory struct {
 	history int64
 	// clips is for those that wait for the disk.
-	clips budget
+	clips still.Budget
 	// queued pictures wait for an encoder. The latest ones are kept in case the quality changes.
-	queued, latest pictureBudget
+	queued, latest still.Room
 }
 
 func newMemory() *memory {
 	var system syscall.Sysinfo_t
 	_ = syscall.Sysinfo(&system) // if it fails, the least applies
 	m := &memory{history: max(int64(system.Totalram)*int64(system.Unit)/historyShare, leastHistory)}
-	m.clips.limit = m.history
-	for _, b := range []*pictureBudget{&m.queued, &m.latest} {
-		b.host.limit, b.device.limit = hostPictures, devicePictures
+	m.clips.Limit = m.history
+	for _, b := range []*still.Room{&m.queued, &m.latest} {
+		b.Host.Limit, b.Device.Limit = hostPictures, devicePictures
 	}
 	return m
-}
-
-type budget struct {
-	limit int64
-	used  atomic.Int64
-}
-
-// take never refuses the only holder, so that the largest pictures still have evidence.
-func (b *budget) take(size int64) bool {
-	if used := b.used.Add(size); used > b.limit && used > size {
-		b.give(size)
-		return false
-	}
-	return true
-}
-
-func (b *budget) give(size int64) { b.used.Add(-size) }
-
-type pictureBudget struct{ host, device budget }
-
-// heldPicture is a share of a picture, charged to a budget.
-type heldPicture struct {
-	*vision.Picture
-	budget *budget
-	size   int64
-}
-
-// hold returns nil if there is no picture, or no room.
-func (b *pictureBudget) hold(picture *vision.Picture) *heldPicture {
-	if picture == nil {
-		return nil
-	}
-	from, size := &b.host, picture.Pixels.Shape[0]
-	if picture.Pixels.Device() != nil {
-		from = &b.device
-	}
-	if !from.take(size) {
-		return nil
-	}
-	return &heldPicture{Picture: picture.Share(), budget: from, size: size}
-}
-
-func (h *heldPicture) release() {
-	if h != nil {
-		h.Release()
-		h.budget.give(h.size)
-	}
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"gantry/appliance/internal/feed"
+	"gantry/appliance/internal/still"
 	"gantry/capture"
 	"gantry/pipeline"
 	"gantry/pipeline/count"
@@ -38,7 +39,7 @@ type Recorder struct {
 	trails    trails
 	// latest is the newest result, kept only for a change of quality.
 	latest        pipeline.Result
-	latestPicture *heldPicture
+	latestPicture *still.Held
 	lastChange    time.Time // of quality
 }
 
@@ -110,8 +111,8 @@ func (r *Recorder) Result(result pipeline.Result) []feed.Evidence {
 	if r.config.Snapshot {
 		r.trails.add(result)
 		if r.wants(QualityChanged) {
-			r.latestPicture.release()
-			r.latestPicture = r.store.memory.latest.hold(result.Picture)
+			r.latestPicture.Release()
+			r.latestPicture = r.store.memory.latest.Hold(result.Picture)
 			r.latest, r.latest.Picture, r.latest.Events = result, nil, nil
 		}
 	}
@@ -138,7 +139,7 @@ func (r *Recorder) Quality(at time.Time) (found feed.Evidence) {
 		if !result.Time.Before(r.lastChange) {
 			found.Snapshot, found.Annotated = r.snap(result, nil)
 		}
-		held.release()
+		held.Release()
 	}
 	r.lastChange = now
 	if last, ok := r.history.newest(); ok && r.config.Clip {
@@ -164,7 +165,7 @@ func (r *Recorder) Close() {
 	}
 	r.closed = true
 	r.finishWhere(func(*clip) bool { return true })
-	r.latestPicture.release()
+	r.latestPicture.Release()
 	r.history, r.latestPicture = history{}, nil
 	if r.filming {
 		r.store.filming.Add(-1)

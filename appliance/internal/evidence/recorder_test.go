@@ -135,7 +135,7 @@ func TestAHungDiskOnlyDropsClips(t *testing.T) {
 	bubble(t, Config{}, func(t *testing.T, store rig) {
 		hang := make(chan struct{})
 		store.shelf.freeBytes = func(string) (int64, error) { <-hang; return 1 << 40, nil }
-		store.memory.clips.limit = 3000
+		store.memory.clips.Limit = 3000
 		r := store.Camera("dock", CameraConfig{Clip: true, Before: 1, After: 1})
 		packet := stills(t, 1)[0]
 		packet.Received = time.Now()
@@ -144,8 +144,8 @@ func TestAHungDiskOnlyDropsClips(t *testing.T) {
 			r.Packet(packet)
 			cross(r, packet)
 		}
-		if dropped := store.count("dropped_total", "clip", "busy"); dropped < 45 || store.memory.clips.used.Load() > 3000 {
-			t.Errorf("%d dropped, and %d bytes held", dropped, store.memory.clips.used.Load())
+		if dropped := store.count("dropped_total", "clip", "busy"); dropped < 45 || store.memory.clips.Used.Load() > 3000 {
+			t.Errorf("%d dropped, and %d bytes held", dropped, store.memory.clips.Used.Load())
 		}
 		close(hang)
 		synctest.Wait()

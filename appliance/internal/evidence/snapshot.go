@@ -1,15 +1,14 @@
 package evidence
 
 import (
-	"bytes"
 	"fmt"
 	"image"
-	"image/jpeg"
 	"io"
 	"slices"
 	"time"
 
 	"gantry/appliance/internal/annotate"
+	"gantry/appliance/internal/still"
 	"gantry/pipeline"
 	"gantry/pipeline/count"
 	"gantry/pipeline/vision"
@@ -25,7 +24,7 @@ const (
 type snapshot struct {
 	recorder         *Recorder
 	plain, annotated *promise
-	picture          *heldPicture
+	picture          *still.Held
 	// original is the camera's own JPEG, or nil.
 	original []byte
 	scene    annotate.Scene
@@ -55,9 +54,9 @@ func (t *trails) forget(now time.Time) {
 // snap queues a result's picture, and returns its two addresses. They are empty if it cannot be queued.
 func (r *Recorder) snap(result pipeline.Result, events []count.Event) (plain, annotated string) {
 	s := r.store
-	var picture *heldPicture
+	var picture *still.Held
 	if r.queued.Load() < picturesPerCamera {
-		picture = s.memory.queued.hold(result.Picture)
+		picture = s.memory.queued.Hold(result.Picture)
 	}
 	if picture == nil {
 		s.metrics.drop(r.name, plainKind, busy)
@@ -85,7 +84,7 @@ func (r *Recorder) snap(result pipeline.Result, events []count.Event) (plain, an
 	case s.snapshots <- job:
 		return s.address(job.plain), s.address(job.annotated)
 	default:
-		picture.release()
+		picture.Release()
 		r.queued.Add(-1)
 		s.shelf.abandon(job.plain, busy)
 		s.shelf.abandon(job.annotated, busy)
@@ -121,30 +120,24 @@ func (job *snapshot) encode() (plain, annotated []byte, err error) {
 		return nil, nil, err
 	}
 	if plain = job.original; plain == nil {
-		if plain, err = encodeJPEG(canvas, plainQuality); err != nil {
+		if plain, err = still.JPEG(canvas, plainQuality); err != nil {
 			return nil, nil, err
 		}
 	}
 	if err := job.scene.Draw(canvas); err != nil {
 		return nil, nil, err
 	}
-	annotated, err = encodeJPEG(canvas, annotatedQuality)
+	annotated, err = still.JPEG(canvas, annotatedQuality)
 	return plain, annotated, err
 }
 
 // canvas copies the picture and lets it go.
 func (job *snapshot) canvas() (*image.RGBA, error) {
-	defer job.picture.release()
+	defer job.picture.Release()
 	if err := job.picture.Pixels.Fetch(); err != nil {
 		return nil, err
 	}
 	return job.picture.RGBA(), nil
-}
-
-func encodeJPEG(canvas *image.RGBA, quality int) ([]byte, error) {
-	var data bytes.Buffer
-	err := jpeg.Encode(&data, canvas, &jpeg.Options{Quality: quality})
-	return data.Bytes(), err
 }
 
 func writing(data []byte) func(io.Writer) error {

@@ -114,7 +114,7 @@ func TestAFloodHoldsFewPictures(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			bubble(t, Config{}, func(t *testing.T, store rig) {
 				hang := make(chan struct{})
-				store.memory.queued.device.limit = int64(c.budget)
+				store.memory.queued.Device.Limit = int64(c.budget)
 				r, promised := store.Camera("dock", CameraConfig{Snapshot: true}), 0
 				for range 30 {
 					if analyse(r, &card{hang: hang}, crossing)[0].Snapshot != "" {
@@ -124,7 +124,7 @@ func TestAFloodHoldsFewPictures(t *testing.T) {
 				close(hang)
 				check(t, store.Close())
 				if promised != c.held || store.count("written_total", "snapshot") != c.held || store.count("dropped_total", "snapshot", "busy") != 30-c.held ||
-					store.memory.queued.device.used.Load() != 0 {
+					store.memory.queued.Device.Used.Load() != 0 {
 					t.Errorf("%d promised, %d files made, %d dropped", promised, store.count("written_total"), store.count("dropped_total"))
 				}
 			})

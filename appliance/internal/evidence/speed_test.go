@@ -39,7 +39,7 @@ func BenchmarkSnapshot1080p(b *testing.B) {
 	defer cause.Release()
 	memory := newMemory()
 	for b.Loop() {
-		job := snapshot{picture: memory.queued.hold(cause), scene: annotate.Scene{Title: "dock", Width: 1920, Height: 1080}}
+		job := snapshot{picture: memory.queued.Hold(cause), scene: annotate.Scene{Title: "dock", Width: 1920, Height: 1080}}
 		_, _, err := job.encode()
 		check(b, err)
 	}
