@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"gantry/appliance/internal/testbroker"
+	"gantry/appliance/internal/testbrowser"
 	"gantry/internal/testenv"
 )
 
@@ -24,6 +25,7 @@ var (
 
 func TestMain(m *testing.M) {
 	testenv.Libraries()
+	defer testbrowser.Close()
 	if binary == "" {
 		dir, err := os.MkdirTemp("", "gantry-e2e-")
 		if err != nil {
