@@ -22,12 +22,13 @@ models:
 
 # Each is host:port, or off. An address beyond loopback needs tokens, or "open: true" to let anyone in.
 server:
-  http: 127.0.0.1:8000     # KServe v2
+  http: 127.0.0.1:8000     # the console, and KServe v2
   grpc: 127.0.0.1:8001     # KServe v2
   metrics: 127.0.0.1:8002  # Prometheus, at /metrics
   # With tokens, every port asks for one. `gantry token` makes them. The roles are view and administer.
   # tokens:
   #   - {name: scada, role: view, token_file: scada.token}
+  # hosts: [vision.plant.example]  # without tokens: names for this box, beyond its own and its addresses
   # tls: {cert_file: box.pem, key_file: box.key}  # add client_ca_file to ask clients for a certificate
 
 # Without this section nothing is published.

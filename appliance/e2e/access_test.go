@@ -43,7 +43,7 @@ func servedRoutes(t *testing.T, openAPI, log string) map[string]string {
 			}
 		}
 	}
-	if routes["GET /v1/evidence/"] == "" {
+	if routes["GET /v1/evidence/"] == "" || routes["GET /v1/status"] == "" || routes["GET /{$}"] == "" {
 		t.Fatal("the log does not name the routes that were added")
 	}
 	for pattern, item := range document.Paths {
@@ -54,6 +54,16 @@ func servedRoutes(t *testing.T, openAPI, log string) map[string]string {
 		}
 	}
 	return routes
+}
+
+var pageFile = regexp.MustCompile(`^GET /(\{\$\}|console/.*\.(js|css|svg))$`)
+
+// openAnswer knows the console's routes that need no token.
+func openAnswer(route string) (status int, open bool) {
+	if route == "DELETE /v1/console/session" {
+		return http.StatusNoContent, true
+	}
+	return http.StatusOK, route == "GET /v1/console/session" || pageFile.MatchString(route)
 }
 
 func TestLockedDoors(t *testing.T) {
@@ -75,15 +85,18 @@ func TestLockedDoors(t *testing.T) {
 	known.Certificates = []tls.Certificate{must(tls.LoadX509KeyPair(files.Cert, files.Key))(t)}
 	transport := &http.Transport{TLSClientConfig: known.Clone()}
 	defer transport.CloseIdleConnections()
+	deliver := func(request *http.Request) (int, string) {
+		response, err := transport.RoundTrip(request)
+		check(t, err)
+		defer response.Body.Close()
+		return response.StatusCode, string(must(io.ReadAll(response.Body))(t))
+	}
 	send := func(method, url, token string) (int, string) {
 		request := must(http.NewRequest(method, url, nil))(t)
 		if token != "" {
 			request.Header.Set("Authorization", "Bearer "+token)
 		}
-		response, err := transport.RoundTrip(request)
-		check(t, err)
-		defer response.Body.Close()
-		return response.StatusCode, string(must(io.ReadAll(response.Body))(t))
+		return deliver(request)
 	}
 	expect := func(method, url, token string, want int) string {
 		t.Helper()
@@ -101,12 +114,29 @@ func TestLockedDoors(t *testing.T) {
 			expect(method, web+path, "", 200)
 			continue
 		}
+		foreign := must(http.NewRequest(method, web+path, nil))(t)
+		foreign.SetBasicAuth("", administrator)
+		foreign.Header.Set("Origin", "https://127.0.0.1:1")
+		if got, body := deliver(foreign); got != 403 || !strings.Contains(body, "another site") {
+			t.Errorf("%s gave another site's page %d %.200s", route, got, body)
+		}
+		if want, open := openAnswer(route); open {
+			expect(method, web+path, "", want)
+			continue
+		}
 		expect(method, web+path, "", 401)
 		if got, body := send(method, web+path, viewer); got == 401 || (got == 403) != (role == "administer") {
 			t.Errorf("%s needs %s, and gave a viewer %d %s", route, role, got, body)
 		}
 	}
 	t.Logf("%d routes", len(routes))
+	box.await(&box.stderr, "msg=console url="+web+"/")
+	for _, path := range []string{"/console", "/console/", "/console/none.js", "/index.html"} {
+		expect("GET", web+path, "", 401)
+		if got, want := expect("GET", web+path, viewer, 404), expect("GET", web+"/none", viewer, 404); !strings.HasPrefix(got, want[:len(`{"error":"`)]) {
+			t.Errorf("%s: got %s, want an error as in %s", path, got, want)
+		}
+	}
 	expect("GET", metrics, "", 401)
 	expect("GET", metrics, viewer, 200)
 	expect("GET", "http://"+box.address("http")+"/v2", "", 400)

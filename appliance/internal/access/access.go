@@ -49,6 +49,8 @@ type Config struct {
 	Open   bool
 	Tokens []Token
 	TLS    TLS
+	// Hosts are the names by which browsers may reach a box without tokens, beyond those that it knows of itself.
+	Hosts []string
 }
 
 // Caller is the token of the request that ctx belongs to. Where no tokens are asked for, it is nameless and administers.

@@ -91,7 +91,9 @@ func TestASessionLastsAsLongAsItsToken(t *testing.T) {
 	g.Protect("http", View, http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 		opened, _ = TokenHash(r.Context())
 	})).ServeHTTP(httptest.NewRecorder(), post("Authorization", "Bearer ops-secret"))
-	g.UseSessions(func(r *http.Request) ([sha256.Size]byte, bool) { return opened, r.Header.Get("Cookie") == "session=1" })
+	g.UseSessions(func(r *http.Request) *Session {
+		return map[string]*Session{"session=1": {opened, t.Context()}}[r.Header.Get("Cookie")]
+	})
 
 	expect(t, g, Administer, post("Cookie", "session=1", "Sec-Fetch-Site", "same-origin"), 200, "ops/administer")
 	expect(t, g, View, post("Cookie", "session=1", "Sec-Fetch-Site", "cross-site"), 403, "another site")

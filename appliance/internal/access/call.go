@@ -35,8 +35,6 @@ var (
 		text: "a reload has changed server.tokens, and this caller may not go on; connect again with a current token"}
 	errNotOpen = &refusal{reason: "not_open", forbidden: true,
 		text: "this server answers only on loopback; set server.tokens or server.open in its config"}
-	errCrossOrigin = &refusal{reason: "cross_origin", forbidden: true,
-		text: "a page of another site may not use the browser's login; send the header 'Authorization: Bearer TOKEN'"}
 )
 
 // call is a request of either protocol, as far as the guard reads it.
@@ -45,8 +43,7 @@ type call struct {
 	local                net.Addr
 	needs                Role
 	authorization        []string
-	// session is the hash of the token that a browser logged in with.
-	session *[sha256.Size]byte
+	session              *Session
 
 	caller grant
 	// subject is what the act concerns, where its name does not say.
@@ -86,7 +83,10 @@ func (p *policy) identify(c *call) (grant, *refusal) {
 		}
 		return p.anyone, nil
 	}
-	hash := c.session
+	var hash *[sha256.Size]byte
+	if c.session != nil {
+		hash = &c.session.Token
+	}
 	if len(c.authorization) > 0 {
 		secret := secretOf(c.authorization[0])
 		if secret == "" || len(c.authorization) > 1 {

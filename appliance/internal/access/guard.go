@@ -25,6 +25,7 @@ type Guard struct {
 type policy struct {
 	open   bool
 	grants []grant
+	names  names
 	// anyone is the grant of every caller while there are no tokens.
 	anyone grant
 	// certificates is nil without TLS.
@@ -67,7 +68,7 @@ func (g *Guard) Update(config Config) error {
 		return err
 	}
 	old := g.policy.Load()
-	next := &policy{open: config.Open, anyone: old.anyone, certificates: loaded}
+	next := &policy{open: config.Open, names: ownNames(config), anyone: old.anyone, certificates: loaded}
 	if len(config.Tokens) > 0 || old.open && !config.Open {
 		next.anyone = newGrant(old.anyone.Token)
 		defer old.anyone.revoke()
@@ -120,6 +121,9 @@ func (p *policy) find(hash [32]byte) (match grant, found bool) {
 	}
 	return match, found
 }
+
+// UsesTLS reports whether new connections get TLS.
+func (g *Guard) UsesTLS() bool { return g != nil && g.policy.Load().certificates != nil }
 
 // Exposure is what to warn of for a port that the network can reach, or empty.
 func (g *Guard) Exposure() string {

@@ -16,8 +16,16 @@ import (
 // discardTimeout is how long a refused client gets to finish sending. Most read the answer only then.
 const discardTimeout = 5 * time.Second
 
-// Sessions finds a request's session cookie, and gives the hash of the token that it was opened with.
-type Sessions func(*http.Request) (token [sha256.Size]byte, found bool)
+// Session is a browser's login.
+type Session struct {
+	// Token is the hash of the token that it was opened with.
+	Token [sha256.Size]byte
+	// Lasts ends the session's requests when it ends.
+	Lasts context.Context
+}
+
+// Sessions finds the session of a request's cookie, or nil.
+type Sessions func(*http.Request) *Session
 
 // UseSessions lets HTTP requests without an Authorization header in by their session. A page logs in by sending its token
 // to a route that needs View, which keeps TokenHash with the session. The session then lasts no longer than the token.
@@ -31,17 +39,24 @@ func TokenHash(ctx context.Context) (hash [sha256.Size]byte, found bool) {
 	return hash, hash != [sha256.Size]byte{}
 }
 
+// TokenLife ends when the token with this hash is removed or demoted.
+func (g *Guard) TokenLife(hash [sha256.Size]byte) (life context.Context, found bool) {
+	token, found := g.policy.Load().find(hash)
+	return token.valid, found
+}
+
 // Protect lets only callers with the role reach next, and logs the call if that is Administer. The request's context
-// ends if its token is revoked. server is the port's name in logs and metrics.
+// ends if its token is revoked or its session ends. Other sites' pages are kept out. server is the port's name in logs and metrics.
 func (g *Guard) Protect(server string, needs Role, next http.Handler) http.Handler {
 	if g == nil {
 		return next
 	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		confine(w.Header())
 		c := g.callOf(server, needs, r)
 		refused := g.admit(c)
-		if refused == nil && forged(c, r) {
-			refused = errCrossOrigin
+		if refused == nil {
+			refused = g.policy.Load().checkSite(c, r)
 		}
 		if refused != nil {
 			g.record.refusal(c, refused)
@@ -51,6 +66,9 @@ func (g *Guard) Protect(server string, needs Role, next http.Handler) http.Handl
 		ctx, cancel := context.WithCancel(context.WithValue(r.Context(), callKey{}, c))
 		defer cancel()
 		defer g.onRevocation(c, cancel)()
+		if c.session != nil {
+			defer context.AfterFunc(c.session.Lasts, cancel)()
+		}
 		if c.needs != Administer {
 			next.ServeHTTP(w, r.WithContext(ctx))
 			return
@@ -67,22 +85,9 @@ func (g *Guard) callOf(server string, needs Role, r *http.Request) *call {
 	c := &call{server: server, act: r.Method + " " + r.URL.Path, address: r.RemoteAddr, needs: needs, authorization: r.Header["Authorization"]}
 	c.local, _ = r.Context().Value(http.LocalAddrContextKey).(net.Addr)
 	if sessions := g.sessions.Load(); sessions != nil && len(c.authorization) == 0 {
-		if hash, found := (*sessions)(r); found {
-			c.session = &hash
-		}
+		c.session = (*sessions)(r)
 	}
 	return c
-}
-
-var sameOrigin http.CrossOriginProtection
-
-// forged spots a change that another site's page asks for. Browsers add cookies and Basic logins to those by themselves.
-func forged(c *call, r *http.Request) bool {
-	if c.needs != Administer && (c.needs == None || c.session == nil) {
-		return false
-	}
-	scheme, _ := splitScheme(r.Header.Get("Authorization"))
-	return scheme != "bearer" && sameOrigin.Check(r) != nil
 }
 
 // refuse answers first, and only then drops the body.

@@ -42,7 +42,7 @@ func newRecord(log *slog.Logger) *record {
 	}
 	return &record{
 		log: log, folds: map[string]*fold{}, warned: map[string]time.Time{},
-		refusals:   counter("gantry_access_refusals_total", "Calls that were refused or ended for their token."),
+		refusals:   counter("gantry_access_refusals_total", "Calls that were refused for their token or site, or ended for their token."),
 		handshakes: counter("gantry_tls_handshake_failures_total", "Connections that did not complete TLS."),
 	}
 }

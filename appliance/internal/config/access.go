@@ -5,6 +5,8 @@ import (
 	"encoding/hex"
 	"net"
 	"net/netip"
+	"net/url"
+	"regexp"
 	"strings"
 
 	"gantry/appliance/internal/access"
@@ -12,12 +14,36 @@ import (
 
 var roles = map[string]access.Role{access.View.String(): access.View, access.Administer.String(): access.Administer}
 
-// accessKeys adds open, tokens and tls to the keys of server.
+// accessKeys adds open, hosts, tokens and tls to the keys of server.
 func (r *reader) accessKeys(config *access.Config, others keys) keys {
 	others["open"] = func(v *value) { config.Open = r.boolean(v) }
+	others["hosts"] = func(v *value) { config.Hosts = r.hosts(v) }
 	others["tokens"] = func(v *value) { config.Tokens = r.tokens(v) }
 	others["tls"] = func(v *value) { config.TLS = r.serverTLS(v) }
 	return others
+}
+
+var hostName = regexp.MustCompile(`^[A-Za-z0-9_-]+(\.[A-Za-z0-9_-]+)*\.?$`)
+
+func (r *reader) hosts(v *value) (hosts []string) {
+	for _, item := range r.each(v) {
+		switch name := strings.TrimSpace(r.text(item)); {
+		case item.text == "": // reported by text
+		case !hostName.MatchString(name):
+			r.fault(item, "found %s, expected a host name in ASCII such as vision.plant.example, with no http://, port or *; "+
+				"IP addresses need no entry; write several in brackets", shown(name))
+		default:
+			hosts = append(hosts, name)
+		}
+	}
+	return hosts
+}
+
+// addEvidenceHost spares the user from naming the box twice.
+func addEvidenceHost(config *Config) {
+	if address, err := url.Parse(config.Evidence.URL); err == nil && address.Host != "" {
+		config.Server.Access.Hosts = append(config.Server.Access.Hosts, address.Host)
+	}
 }
 
 // checkDoors refuses a port that the network can reach and nothing guards, unless the file says that this is meant.

@@ -82,6 +82,13 @@ func TestAnAddressBeyondLoopbackNeedsAGuard(t *testing.T) {
 	}
 }
 
+func TestHostsIncludeThatOfEvidence(t *testing.T) {
+	c := newSite(t).load(top + "evidence: {url: 'http://box3:8000'}\nserver: {hosts: [vision.plant.example, proxy_1]}")
+	if got := strings.Join(c.Server.Access.Hosts, " "); got != "vision.plant.example proxy_1 box3:8000" {
+		t.Errorf("got %s", got)
+	}
+}
+
 func TestAccessFaults(t *testing.T) {
 	s := newSite(t)
 	ours, theirs := testbroker.NewCertificates(t), testbroker.NewCertificates(t)
@@ -92,6 +99,9 @@ func TestAccessFaults(t *testing.T) {
 		"server: {open: on, tokens: [{name: a, " + sound + "}]}":                      "remove one of the two",
 		"server: {http: ':1', tokens: []}":                                            "has no token",
 		"server: {http: ':1', tokens: ~}":                                             "has no token",
+		"server: {hosts: 'https://box'}":                                              "no http://, port or *",
+		"server: {hosts: [box, 'box:8000']}":                                          "no http://, port or *",
+		"server: {hosts: '*'}":                                                        "no http://, port or *",
 		"server: {tokens: hunter2}":                                                   "expected a list",
 		"server: {tokens: [hunter2]}":                                                 "the keys are name, role",
 		token("role: view"):                                                           "exactly one of",

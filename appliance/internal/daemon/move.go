@@ -115,6 +115,9 @@ func (s *Servers) reopen() (failure error) {
 func (s *Servers) announce(key string, bound *socket) {
 	address := bound.listener.Addr().(*net.TCPAddr)
 	s.log.Info("listening", "server", key, "address", address.String())
+	if key == httpPort && s.hasPage {
+		s.announcePage(*address)
+	}
 	if warning := s.guard.Exposure(); warning != "" && !address.IP.IsLoopback() && !bound.Guarded {
 		s.log.Warn(warning, "server", key)
 	}

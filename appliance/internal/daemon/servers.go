@@ -53,9 +53,10 @@ type Servers struct {
 	http    map[string]*http.Server
 	grpc    *grpc.Server
 	stopped bool
+	hasPage bool
 }
 
-// Listen binds every port. Connections wait until Start and ServeModels. A nil guard lets everyone in.
+// Listen binds every port. Connections wait until Start and ServeModels. A nil guard lets in all but other sites' pages.
 func Listen(ports Ports, guard *access.Guard, log *slog.Logger) (*Servers, error) {
 	s := &Servers{
 		Metrics: prometheus.NewRegistry(), log: log, guard: guard, routes: http.NewServeMux(),
@@ -79,6 +80,9 @@ func (s *Servers) Start() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for key, handler := range map[string]http.Handler{httpPort: http.HandlerFunc(s.answer), metricsPort: s.metricsHandler()} {
+		if s.guard == nil {
+			handler = access.KeepSitesOut(handler)
+		}
 		s.http[key] = &http.Server{
 			Handler: handler, ReadHeaderTimeout: headerTimeout, ReadTimeout: requestTimeout, WriteTimeout: requestTimeout,
 			IdleTimeout: idleTimeout, MaxHeaderBytes: maxHeaderBytes, ErrorLog: slog.NewLogLogger(s.log.Handler(), slog.LevelWarn),

@@ -28,6 +28,7 @@ func (s *service) changes(next *config.Config, cameras []camera) []string {
 		{"server.grpc", changed(was.GRPC != now.GRPC)},
 		{"server.metrics", changed(was.Metrics != now.Metrics)},
 		{"server.open", changed(was.Access.Open != now.Access.Open)},
+		{"server.hosts", changed(!same(was.Access.Hosts, now.Access.Hosts))},
 		{"server.tokens", changed(!same(was.Access.Tokens, now.Access.Tokens))},
 		{"server.tls", changed(was.Access.TLS != now.Access.TLS || s.certificates != certificatesOf(now))},
 	} {

@@ -32,6 +32,7 @@ func certificatesOf(server config.Server) digest {
 // followServer never leaves a port open that both configs lock: locks come before a move, and go after it.
 func (s *service) followServer(next config.Server) error {
 	s.serverTouched = true
+	defer s.sessions.Sweep()
 	certificates := certificatesOf(next)
 	steps := []func() error{
 		func() error { return s.guard.Update(next.Access) },

@@ -71,11 +71,13 @@ func server() node {
 		"sha256":     text.with("pattern", `^[0-9A-Fa-f]{64}$`).means("The secret's SHA-256, so that the box holds no copy of it."),
 	}, "name", "role").with("oneOf", []node{needs("token"), needs("token_file"), needs("sha256")})
 	return section(properties{
-		"http":    listen.means("KServe v2 over HTTP" + where).byDefault("127.0.0.1:8000"),
+		"http":    listen.means("The console, and KServe v2 over HTTP" + where).byDefault("127.0.0.1:8000"),
 		"grpc":    listen.means("KServe v2 over gRPC" + where).byDefault("127.0.0.1:8001"),
 		"metrics": listen.means("Prometheus metrics" + where).byDefault("127.0.0.1:8002"),
 		"open":    toggle.means("Lets anyone use addresses beyond loopback. It does not go with tokens.").byDefault(false),
-		"tokens":  node{"type": "array", "items": token, "minItems": 1}.means("With these, every port asks for one, except for health probes."),
+		"hosts": oneOrMany(matching(`^\s*[A-Za-z0-9_-]+(\.[A-Za-z0-9_-]+)*\.?\s*$`)).
+			means("More names by which browsers reach a box without tokens, such as a proxy's. No port."),
+		"tokens": node{"type": "array", "items": token, "minItems": 1}.means("With these, every port asks for one, except for health probes."),
 		"tls": section(properties{
 			"cert_file":      text.means("The PEM file of this box's certificate." + secretFile),
 			"key_file":       text.means("The PEM file of its key, with no passphrase." + secretFile),

@@ -23,6 +23,7 @@ import * as tags from "./views/tags.js";
 const views = new Map(Object.entries({ overview, camera, draw, add, events, tags, models }));
 const ownSections = ["events", "tags", "models"];
 const retryMs = 2000;
+const answerMs = 5000;
 
 /** @type {(id: string) => HTMLElement} */
 const byId = (id) => /** @type {HTMLElement} */ (document.getElementById(id));
@@ -30,6 +31,8 @@ const byId = (id) => /** @type {HTMLElement} */ (document.getElementById(id));
 let visit = new AbortController();
 let unsaved = () => false;
 let shownHash = "";
+/** @type {string | undefined} the release that this page came from */
+let release;
 
 /** @param {Session} session */
 async function route(session) {
@@ -62,10 +65,11 @@ async function route(session) {
 async function openSession() {
   for (;;) {
     try {
-      const session = await call("v1/console/session");
+      const session = await call("v1/console/session", { signal: AbortSignal.timeout(answerMs) });
       return session.role === "none" ? await logIn(byId("view")) : session;
     } catch (error) {
-      fill(byId("view"), notice("bad", `${error.message} Trying again…`));
+      const cause = error.status ? `The box refuses this page: ${error.message}.` : "The box does not answer.";
+      fill(byId("view"), notice("bad", `${cause} Trying again…`));
       await new Promise((resolve) => setTimeout(resolve, retryMs));
     }
   }
@@ -75,6 +79,9 @@ async function openSession() {
 function showContact(report) {
   setText(byId("contact"), report ? "" : "No contact with the box. Nothing on this page is current.");
   if (!report) return;
+  // Nobody reloads a wall display after an upgrade.
+  release ??= report.version;
+  if (report.version !== release && !unsaved()) location.reload();
   setText(byId("node"), report.node);
   document.title = report.node ? `${report.node} · Gantry` : "Gantry";
 }
@@ -83,7 +90,10 @@ function showContact(report) {
 async function work(session) {
   const stay = new AbortController();
   const { signal } = stay;
-  const logOut = () => call("v1/console/session", { method: "DELETE" }).then(() => stay.abort(), () => {});
+  const logOut = async () => {
+    if (unsaved() && !confirm("Log out without saving your changes?")) return;
+    await call("v1/console/session", { method: "DELETE" }).then(() => stay.abort(), (error) => alert(`You are still logged in. ${error.message}`));
+  };
   sessionEvents.addEventListener("expired", () => stay.abort(), { signal });
   addEventListener("hashchange", () => route(session), { signal });
   addEventListener("beforeunload", (event) => unsaved() && event.preventDefault(), { signal });
