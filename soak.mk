@@ -2,7 +2,7 @@
 SOAK_MINUTES ?= 20
 FUZZ_TIME ?= 30s
 
-.PHONY: soak footprint fuzz
+.PHONY: soak footprint viewers fuzz
 
 soak: build
 	@$(SETUP) peers
@@ -14,6 +14,12 @@ footprint: build
 	@$(SETUP) peers
 	CI=true GANTRY_TEST_FOOTPRINT=1 GANTRY_TEST_BINARY='$(CURDIR)/bin/gantry' \
 		go test -count=1 -v -timeout 5m -run '^TestFootprint' ./appliance/e2e
+
+# What the console's live pictures take from detection. PREVIEW_MODEL may name a model file.
+viewers: build
+	@$(SETUP) peers
+	CI=true GANTRY_TEST_VIEWERS=1 PREVIEW_MODEL='$(abspath $(PREVIEW_MODEL))' GANTRY_TEST_BINARY='$(CURDIR)/bin/gantry' \
+		go test -count=1 -v -timeout 5m -run '^TestTenViewers' ./appliance/e2e
 
 # Go fuzzes one target at a time. A failure does not keep the others from their turn.
 fuzz:

@@ -8,7 +8,7 @@ type channel struct {
 	name string
 	// tap is nil while no camera of this name runs.
 	tap *Tap
-	// blinded is when the camera last went bad. A picture from before then says nothing of the present.
+	// blinded is when the camera last stopped giving pictures. A picture from before then says nothing of the present.
 	blinded time.Time
 	streams [len(sizes)]stream
 }

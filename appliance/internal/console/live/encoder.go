@@ -46,7 +46,7 @@ func (e *encoder) encode(tap *Tap, next *offer) {
 		var made *frame
 		var err error
 		began := e.now()
-		cost := cpuTime(func() { made, err = newFrame(next, s) })
+		cost := e.costOf(func() { made, err = newFrame(next, s) })
 		e.rested = max(e.rested, began-burst) + time.Duration(float64(cost)/e.share)
 		e.cost[s] += (cost - e.cost[s]) / 8
 		e.metrics.seconds.Add(cost.Seconds())
@@ -75,10 +75,10 @@ func (e *encoder) claim(tap *Tap) (due []size) {
 		if s := &c.streams[i]; s.active && s.due <= now {
 			period := e.period(size(i))
 			// Some lateness is made up, or a camera just above the rate would give only every second picture.
-			if now-s.due > period {
+			if now-s.due > 2*period {
 				s.due = now
 			}
-			s.due = max(s.due, now-period/2) + period
+			s.due = max(s.due, now-period) + period
 			due = append(due, size(i))
 		}
 	}

@@ -53,6 +53,7 @@ type Hub struct {
 	// share is the part of one core that encoding may take.
 	share      float64
 	stallLimit time.Duration
+	costOf     func(work func()) time.Duration
 
 	room    still.Room
 	waiting chan *Tap
@@ -72,7 +73,7 @@ type Hub struct {
 func New(log *slog.Logger) *Hub {
 	h := &Hub{
 		log: log, metrics: newMetrics(), began: time.Now(), share: min(float64(runtime.GOMAXPROCS(0))/8, 1), stallLimit: stallLimit,
-		waiting: make(chan *Tap, maxCameras), channels: map[string]*channel{},
+		costOf: cpuTime, waiting: make(chan *Tap, maxCameras), channels: map[string]*channel{},
 	}
 	h.room.Host.Limit, h.room.Device.Limit = hostPictures, devicePictures
 	h.open, h.shut = context.WithCancel(context.Background())

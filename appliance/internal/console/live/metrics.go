@@ -5,8 +5,8 @@ import "github.com/prometheus/client_golang/prometheus"
 const metricPrefix = "gantry_preview_"
 
 type metrics struct {
-	encoded, dropped, refused, ended *prometheus.CounterVec
-	seconds, sent, bytes             prometheus.Counter
+	encoded, dropped, ended       *prometheus.CounterVec
+	refused, seconds, sent, bytes prometheus.Counter
 }
 
 var (
@@ -28,7 +28,7 @@ func newMetrics() *metrics {
 	return &metrics{
 		encoded: counters("encoded_total", "Live pictures encoded.", "size", sizes[tile].name, sizes[full].name),
 		dropped: counters("dropped_total", "Live pictures that were due and not encoded.", "reason", "replaced", "no_room", "unreadable"),
-		refused: counters("viewers_refused_total", "Pages that were refused live pictures.", "reason", "cross_origin", "full"),
+		refused: counter("viewers_refused_total", "Pages that were refused live pictures, as too many were connected."),
 		ended:   counters("viewers_ended_total", "Connections for live pictures that ended.", "reason", "left", "stalled", "revoked", "bad_message", "stopping"),
 		seconds: counter("encode_seconds_total", "CPU time spent on scaling and encoding live pictures."),
 		sent:    counter("sent_total", "Live pictures sent, summed over viewers."),

@@ -2,6 +2,7 @@ package live
 
 import (
 	"math"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -10,6 +11,9 @@ import (
 )
 
 const never = time.Duration(math.MaxInt64)
+
+// pictureFaults are reported just before the result that shows them, which is the picture that a viewer needs most.
+var pictureFaults = []pipeline.Reason{pipeline.ReasonFrozen, pipeline.ReasonCovered, pipeline.ReasonDark, pipeline.ReasonBlurred, pipeline.ReasonMoved}
 
 // Tap is the pipeline.Sink of one run of one camera. It joins the hub with its first state and leaves with
 // ReasonStopped, so that of a camera which never runs needs no closing.
@@ -109,7 +113,7 @@ func (t *Tap) State(state pipeline.State) {
 		c.tap.want(never)
 	}
 	c.tap = t
-	if state.Quality == pipeline.Bad {
+	if state.Quality == pipeline.Bad && !slices.Contains(pictureFaults, state.Reason) {
 		c.blinded = state.Time
 	}
 	if state.Quality != pipeline.Good {
