@@ -51,6 +51,7 @@ type Feed struct {
 	// wake holds a token whenever the writer may have work.
 	wake                 chan struct{}
 	copies               chan copyRequest
+	searches             chan searchRequest
 	closing, writerEnded chan struct{}
 	ticking              sync.WaitGroup
 	closeOnce            sync.Once
@@ -107,7 +108,8 @@ func open(config Config, clock clock, beforeWrite func() error) (*Feed, error) {
 	f := &Feed{
 		config: config, log: cmp.Or(config.Log, slog.New(slog.DiscardHandler)), clock: clock, run: rand.Text(),
 		wake: make(chan struct{}, 1), closing: make(chan struct{}), writerEnded: make(chan struct{}),
-		copies: make(chan copyRequest), cameras: map[string]*camera{}, readers: map[string]*Reader{}, watchers: map[*Watcher]bool{},
+		copies: make(chan copyRequest), searches: make(chan searchRequest),
+		cameras: map[string]*camera{}, readers: map[string]*Reader{}, watchers: map[*Watcher]bool{},
 	}
 	w, err := newWriter(f, beforeWrite)
 	if err != nil {

@@ -2,7 +2,6 @@ package feed
 
 import (
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -55,6 +54,8 @@ func (w *writer) run() {
 			w.round()
 		case request := <-w.feed.copies:
 			request.done <- w.copyTo(request.to)
+		case request := <-w.feed.searches:
+			w.serve(request)
 		}
 	}
 }
@@ -166,7 +167,7 @@ func (w *writer) fill(r *Reader) {
 	if !hungry {
 		return
 	}
-	events, err := w.read(after)
+	events, err := w.read(after, readAhead)
 	if err != nil {
 		w.abandon(err)
 		return
@@ -183,7 +184,7 @@ func (w *writer) fill(r *Reader) {
 	signal(r.ready)
 }
 
-func (w *writer) read(after uint64) (events []Event, err error) {
+func (w *writer) read(after uint64, limit int) (events []Event, err error) {
 	if w.file == nil || after >= w.saved {
 		return nil, nil
 	}
@@ -193,12 +194,9 @@ func (w *writer) read(after uint64) (events []Event, err error) {
 			return false // left by a write that failed at its very end
 		}
 		var event Event
-		if err := event.UnmarshalJSON(entry.Body); err != nil {
-			unreadable = fmt.Errorf("%w: event at %d: %w", spool.ErrDamaged, entry.Position, err)
-		}
-		event.Position = entry.Position
+		event, unreadable = decodeEvent(entry)
 		events = append(events, event)
-		return unreadable == nil && len(events) < readAhead
+		return unreadable == nil && len(events) < limit
 	})
 	return events, errors.Join(err, unreadable)
 }

@@ -187,6 +187,26 @@ func (f *File) Scan(after uint64, visit func(Entry) bool) error {
 	})
 }
 
+// ScanBack is Scan for the entries before a position, from the last to the first.
+func (f *File) ScanBack(before uint64, visit func(Entry) bool) error {
+	return f.handle.view(func(tx *bolt.Tx) error {
+		cursor := tx.Bucket(eventsBucket).Cursor()
+		key, sealed := cursor.Seek(positionKey(before))
+		if key == nil {
+			key, sealed = cursor.Last()
+		} else {
+			key, sealed = cursor.Prev()
+		}
+		for ; key != nil; key, sealed = cursor.Prev() {
+			entry, err := decodeEntry(key, sealed)
+			if err != nil || !visit(entry) {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
 // Used is the sum of the entries' sizes.
 func (f *File) Used() int64 { return f.used }
 
