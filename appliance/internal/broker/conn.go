@@ -45,6 +45,8 @@ type Conn struct {
 	end    context.CancelCauseFunc
 	// calls counts those that are inside paho.
 	calls sync.WaitGroup
+	// published may be nil.
+	published func(Message)
 }
 
 // Pending is a message on its way, for Wait.
@@ -58,6 +60,9 @@ func (c *Conn) Alive() context.Context { return c.alive }
 
 // Publish hands a message over. Messages leave in the order of the calls, and it blocks while the socket is full.
 func (c *Conn) Publish(m Message) Pending {
+	if c.published != nil {
+		c.published(m)
+	}
 	return c.handOver(func() mqtt.Token { return c.client.Publish(m.Topic, m.QoS, m.Retain, m.Payload) })
 }
 

@@ -39,6 +39,8 @@ type Options struct {
 	ClientID string
 	// Will, unless nil, is called once for each CONNECT packet: after the dial has succeeded, and before it is sent.
 	Will func() (Message, error)
+	// Published, unless nil, is shown each message as it is handed over, from any goroutine. It must not block.
+	Published func(Message)
 }
 
 // Connect makes one connection, with a clean session. The caller must Close it.
@@ -47,7 +49,7 @@ func Connect(ctx context.Context, broker Broker, options Options) (*Conn, error)
 	if err != nil {
 		return nil, explain(err, broker)
 	}
-	c := &Conn{broker: broker, socket: socket}
+	c := &Conn{broker: broker, socket: socket, published: options.Published}
 	c.alive, c.end = context.WithCancelCause(context.Background())
 	settings := mqtt.NewClientOptions().
 		SetCustomOpenConnectionFn(func(*url.URL, mqtt.ClientOptions) (net.Conn, error) { return limitIncoming(socket), nil }).

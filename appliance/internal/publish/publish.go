@@ -61,6 +61,7 @@ type Publisher struct {
 	states   *states
 	commands *commands
 	results  chan pipeline.Result
+	last     lastMessages
 
 	connected                                             atomic.Bool
 	connections, detectionsSent, eventsSent, offline, lag atomic.Uint64
@@ -92,8 +93,9 @@ func start(config Config, stateDir string, f *feed.Feed, log *slog.Logger, heart
 		states:   &states{prefix: config.Prefix, feed: f, store: store, period: heartbeat, heartbeats: map[string]uint64{}},
 		commands: newCommands(config, f, store, log),
 		results:  make(chan pipeline.Result, resultQueueSize),
+		last:     lastMessages{byTopic: map[string][]byte{}},
 	}
-	options := broker.Options{TLS: config.TLS, ClientID: config.ClientID, Will: func() (broker.Message, error) {
+	options := broker.Options{TLS: config.TLS, ClientID: config.ClientID, Published: p.last.note, Will: func() (broker.Message, error) {
 		return retained(statusTopic(config.Prefix), newStatusBody(nil))
 	}}
 	p.running.Go(func() {

@@ -58,6 +58,7 @@ type Node struct {
 	events *feed.Reader
 	log    *slog.Logger
 	stats  stats
+	last   lastValues
 	// writes holds the hosts' commands that wait for the store.
 	writes chan feed.Command
 

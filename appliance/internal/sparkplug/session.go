@@ -212,6 +212,7 @@ func (s *session) send(kind, device string, metrics []*payloadpb.Metric) error {
 	}
 	s.seq++
 	s.stats.messages.Add(1)
+	s.last.note(kind, device, metrics)
 	return s.conn.Send(broker.Message{Topic: s.config.topic(kind, device), Payload: payload})
 }
 
