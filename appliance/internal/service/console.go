@@ -21,6 +21,7 @@ func (s *service) openPage() error {
 func (s *service) openConsole() {
 	s.openFinder()
 	s.openLive()
+	s.openRecords()
 	editor.New(s, s.log).Routes(s.servers.Handle)
 	s.servers.Handle("GET /v1/status", access.View, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		reply.JSON(w, http.StatusOK, s.Overview())
