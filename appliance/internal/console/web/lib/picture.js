@@ -5,7 +5,7 @@ import { watch } from "./live.js";
 import { drawDetections, drawShapes } from "./overlay.js";
 import { onStatus } from "./status.js";
 
-/** @typedef {import("./overlay.js").Scene & {frame: number, time: string, latency_ms: number, bitmap: ImageBitmap}} Frame */
+/** @typedef {import("./live.js").Frame} Frame */
 /** @typedef {(ctx: CanvasRenderingContext2D, w: number, h: number, frame: Frame | null) => void} Painter */
 
 /**
@@ -43,7 +43,7 @@ export function livePicture(camera, size, signal, { onFrame, paint } = {}) {
   let status;
   /** @type {(() => void) | null} */
   let stop = null;
-  let [shapes, arrivedMs, believed, room] = [{}, 0, false, { width: 0, height: 0 }];
+  let [shapes, takenMs, believed, room] = [{}, 0, false, { width: 0, height: 0 }];
 
   function redraw() {
     if (!frame || room.width === 0) return;
@@ -65,8 +65,9 @@ export function livePicture(camera, size, signal, { onFrame, paint } = {}) {
   function judge() {
     const good = status === undefined || status?.quality === "good";
     const seeing = good || pictureFaults.includes(status?.reason);
-    const ageS = (Date.now() - arrivedMs) / 1000;
-    const current = seeing && ageS < Math.max(leastPatienceS, status?.analysed_fps ? 3 / status.analysed_fps : 0);
+    const ageS = (Date.now() - takenMs) / 1000;
+    const patienceS = Math.max(leastPatienceS, status?.analysed_fps ? 3 / status.analysed_fps : 0);
+    const current = seeing && frame !== null && ageS - frame.latency_ms / 1000 < patienceS;
     element.dataset.state = !frame ? "waiting" : current ? "live" : "old";
     if (!frame) setText(label, seeing || status?.reason === "starting" ? "Waiting for a picture…" : "No picture");
     else setText(label, current ? "" : ageS < leastPatienceS ? "Not live" : `Not live · ${duration(ageS)} old`);
@@ -78,7 +79,7 @@ export function livePicture(camera, size, signal, { onFrame, paint } = {}) {
     const { width, height } = next.bitmap;
     if (kept.width !== width || kept.height !== height) Object.assign(kept, { width, height });
     kept.getContext("2d")?.drawImage(next.bitmap, 0, 0);
-    [frame, arrivedMs] = [next, Date.now()];
+    [frame, takenMs] = [next, Date.now() - next.age_ms];
     element.style.setProperty("--shape", `${next.width} / ${next.height}`);
     onFrame?.(next);
     judge();

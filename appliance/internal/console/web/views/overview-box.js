@@ -1,0 +1,106 @@
+// The box itself on the overview: a strip of facts, and a notice for each thing that needs a person.
+import { el, notice } from "../lib/dom.js";
+import { bytes, duration, localTime, number, unknown, words } from "../lib/format.js";
+import { keepList } from "../lib/redraw.js";
+
+/** @typedef {import("../lib/health.js").Level} Level */
+/** @typedef {{name: string, value: string, note?: string, level?: Level}} Fact */
+/** @typedef {{level: Level, title: string, lines: string[]}} Notice */
+
+const engines = new Map([["cpu", "CPU"], ["cuda", "CUDA"], ["tensorrt", "TensorRT"]]);
+
+const alarms = new Map([
+  ["disk_full", ["The disk is full.", "Events and totals may not survive a restart. Make room on the disk of state_dir."]],
+  ["write_failed", ["The store cannot be written.", "Events and totals may not survive a restart. Check the disk of state_dir."]],
+  ["damaged", ["The store was found damaged, and a new one was started.", "Stored events may be lost, and totals may have begun again from 0. The log has more."]],
+]);
+
+/** @type {(engine: string) => string} */
+const engineName = (engine) => engine.replace(/\w+/g, (name) => engines.get(name) ?? name);
+
+/** @type {(count: number, noun: string) => string} */
+const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
+
+/** @type {(cameras: any[]) => Fact} */
+function camerasFact(cameras) {
+  if (cameras.length === 0) return { name: "Cameras", value: "None" };
+  const states = cameras.map(({ quality, reason }) => (reason === "starting" ? reason : quality));
+  /** @type {(state: string) => number} */
+  const count = (state) => states.filter((each) => each === state).length;
+  return {
+    name: "Cameras",
+    value: `${count("good")} of ${cameras.length} good`,
+    note: ["bad", "stale", "starting"].filter(count).map((state) => `${count(state)} ${state}`).join(", "),
+    level: count("bad") ? "bad" : count("stale") ? "warn" : "",
+  };
+}
+
+/** @type {(report: any) => Fact[]} */
+function gpuFacts({ gpus, gpu_temperature_c: heat }) {
+  if (gpus.length === 0) return [{ name: "GPU", value: "None found" }];
+  // With several cards the temperature is the hottest's, and the status does not say which that is.
+  const temperature = heat == null ? unknown : `${number(heat)} °C`;
+  const cards = gpus.map((/** @type {any} */ gpu, /** @type {number} */ i) => ({
+    name: gpus.length > 1 ? `GPU ${i}` : "GPU",
+    value: `${number(gpu.load_percent)}% load${gpus.length === 1 && heat != null ? ` · ${temperature}` : ""}`,
+    note: `${bytes(gpu.memory_used_bytes)} of ${bytes(gpu.memory_total_bytes)}`,
+  }));
+  return gpus.length > 1 ? [...cards, { name: "Hottest GPU", value: temperature }] : cards;
+}
+
+/** @type {(report: any) => Fact[]} */
+function brokerFacts({ mqtt, sparkplug }) {
+  const outputs = Object.entries({ MQTT: mqtt, Sparkplug: sparkplug }).filter(([, broker]) => broker);
+  if (outputs.length === 0) return [{ name: "Broker", value: "Not set up" }];
+  return outputs.map(([name, { connected }]) => ({ name: `${name} broker`, value: connected ? "Connected" : "Not connected", level: connected ? "" : "bad" }));
+}
+
+/** @type {(report: any | null) => Fact[]} */
+function facts(report) {
+  if (!report) return ["Cameras", "Engine", "GPU", "Broker", "Backlog", "Running for"].map((name) => ({ name, value: unknown }));
+  const { engine, precision, store, cpu_fallback: fellBack } = report;
+  const adrift = report.clock_synchronised === false;
+  return [
+    camerasFact(report.cameras),
+    { name: "Engine", value: engine ? `${engineName(engine)} · ${precision}` : report.ready ? "No model runs" : unknown, note: fellBack ? "Fallen back" : "", level: fellBack ? "warn" : "" },
+    ...gpuFacts(report),
+    ...brokerFacts(report),
+    { name: "Backlog", value: `${counted(store.backlog, "event")} unsent`, note: `${bytes(report.disk_free_bytes)} of disk free`, level: store.alarm ? "bad" : "" },
+    { name: "Running for", value: duration(report.uptime_s), note: adrift ? "Clock not synchronised" : `Version ${report.version}` },
+  ];
+}
+
+/** @type {(report: any) => Notice[]} */
+function notices({ ready, store, last_reload: reload, cpu_fallback: fellBack, passed_over: passedOver }) {
+  /** @type {Notice[]} */
+  const all = [];
+  if (store.alarm) {
+    const [title, ...lines] = alarms.get(store.alarm) ?? [`The store has an alarm: ${words(store.alarm)}.`];
+    all.push({ level: "bad", title, lines });
+  }
+  if (reload?.error) all.push({ level: "bad", title: `The reload at ${localTime(reload.time)} failed, so the settings from before it still run.`, lines: [reload.error] });
+  const refused = reload?.refused_models?.filter((/** @type {string} */ why) => !reload.error.includes(why)) ?? [];
+  if (refused.length > 0) all.push({ level: "warn", title: "A model's new version was refused, so its old one still runs.", lines: refused });
+  if (fellBack) {
+    const lines = passedOver.map((/** @type {any} */ { model, engine, reason }) => `${model} is not on ${engineName(engine)}: ${reason}`);
+    all.push({ level: "warn", title: "Detection has fallen back to the CPU, which is much slower than a GPU.", lines });
+  }
+  if (!ready) all.push({ level: "", title: "Gantry is starting or stopping.", lines: ["Nothing is counted until its models have loaded, which can take minutes the first time."] });
+  return all;
+}
+
+/** @returns {{facts: HTMLElement, notices: HTMLElement, update: (report: any | null) => void}} */
+export function boxSummary() {
+  const [strip, list] = [el("dl", { class: "box-facts" }), el("div", { class: "stack box-notices" })];
+  const showFacts = keepList(strip, (/** @type {Fact} */ { name, value, note, level }) =>
+    el("div", { "data-level": level }, el("dt", {}, name), el("dd", {}, value), el("dd", { class: "faint" }, note)));
+  const showNotices = keepList(list, (/** @type {Notice} */ { level, title, lines }) =>
+    notice(level, el("strong", {}, title), el("span", {}, lines.join("\n"))));
+
+  /** @param {any | null} report */
+  function update(report) {
+    showFacts(facts(report));
+    showNotices(report ? notices(report) : []);
+  }
+  return { facts: strip, notices: list, update };
+}
