@@ -35,11 +35,11 @@ func (r *reader) cameras(root *value, models *catalogue, defaultSource *sources.
 	base := draft{Camera: cameraDefaults()}
 	if v := root.get("camera_defaults"); v != nil {
 		r.cameraKeys(v, &base)
-		*defaultSource = base.Source
 		if name := v.get("name"); name != nil {
 			r.fault(name, "each camera needs a name of its own; move the key to an entry of cameras")
 		}
 	}
+	*defaultSource = base.Source
 	entries := root.get("cameras")
 	switch {
 	case entries == nil || entries.absent():

@@ -40,7 +40,7 @@ type Config struct {
 	Shifts     feed.Shifts
 	Evidence   evidence.Config
 	Cameras    []Camera
-	// DefaultSource is what camera_defaults says of a source, or zero.
+	// DefaultSource is the source of camera_defaults.
 	DefaultSource sources.Config
 	// Digest tells whether a file still says what this was read from.
 	Digest Digest

@@ -20,6 +20,8 @@ const (
 	probesAtOnce, searchesAtOnce = 4, 2
 	// probeTimeout outlasts a dial, and the 10 s that cameras which save bandwidth leave between keyframes.
 	probeTimeout = 15 * time.Second
+	// rateTimeout runs from the picture. A stream that is slow to follow it up has a rough rate, or none.
+	rateTimeout = 3 * time.Second
 )
 
 // Options are a Finder's ties to the running box.
@@ -37,16 +39,16 @@ type Finder struct {
 	probes, searches chan struct{}
 
 	// Tests replace these.
-	probeTimeout time.Duration
-	openVideo    func(capture.Codec, decode.VideoOptions) (decode.Video, error)
-	search       func(context.Context, onvif.Options) (onvif.Result, error)
+	probeTimeout, rateTimeout time.Duration
+	openVideo                 func(capture.Codec, decode.VideoOptions) (decode.Video, error)
+	search                    func(context.Context, onvif.Options) (onvif.Result, error)
 }
 
 // New contacts nothing.
 func New(options Options) *Finder {
 	return &Finder{
 		Options: options, probes: make(chan struct{}, probesAtOnce), searches: make(chan struct{}, searchesAtOnce),
-		probeTimeout: probeTimeout, openVideo: decode.OpenVideo, search: onvif.Discover,
+		probeTimeout: probeTimeout, rateTimeout: rateTimeout, openVideo: decode.OpenVideo, search: onvif.Discover,
 	}
 }
 

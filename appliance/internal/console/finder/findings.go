@@ -61,6 +61,7 @@ var connectionSymptoms = []symptom{
 	when(`^this port speaks HTTP`, "wrong_protocol", "This port speaks HTTP, not RTSP.", "Use the camera's RTSP port, usually 554, or begin the address with http://."),
 	when(`^this port speaks RTSP`, "wrong_protocol", "This port speaks RTSP, not HTTP.", "Begin the address with rtsp://."),
 	when(`^this port speaks TLS`, "wrong_protocol", "This port is encrypted.", "Begin the address with rtsps://."),
+	when(`^http: server gave HTTP response to HTTPS`, "wrong_protocol", "This port is not encrypted.", "Begin the address with http://, or use the camera's TLS port, usually 443."),
 	when(`^this port does not speak (RTSP|HTTP|TLS)`, "wrong_protocol", "What answers on this port does not speak $1.",
 		"Check the port and how the address begins. The usual pairs are rtsp:// with 554, http:// with 80, and https:// with 443."),
 	when(status+`(429|453|503) `, "busy", "The camera is busy (status $1).", "It may be starting, or have too many viewers. Close one, and test again."),
@@ -130,7 +131,11 @@ func explainSilence(heardVideo bool, waited time.Duration) finding {
 		Advice: "The camera may be starting or have too many viewers, or a firewall may hold its video back. Check the port too."}
 }
 
-func endedEarly() finding {
+func explainShortStream(endedByCamera bool, waited time.Duration) finding {
+	if !endedByCamera {
+		return finding{Code: "stalled", Problem: fmt.Sprintf("The camera gave one picture, and no other in %g seconds.", waited.Seconds()),
+			Advice: "Raise its frame rate, or check the network. The box takes a camera that is silent for long as offline."}
+	}
 	return finding{Code: "ended_early", Problem: "The camera gave a picture, and then ended the stream.",
 		Advice: "It may have too many viewers. The box will connect again each time, and be blind in between."}
 }

@@ -17,8 +17,7 @@ import (
 
 const (
 	// After the picture, the rate is measured over rateSpan of the stream's time, in ratePackets or more.
-	// A stream that is too slow for that within rateTimeout has no rate, or a rougher one.
-	rateSpan, ratePackets, rateTimeout = 500 * time.Millisecond, 4, 3 * time.Second
+	rateSpan, ratePackets = 500 * time.Millisecond, 4
 	// maxDecodeFailures in a row end the wait: one damaged keyframe is no reason to.
 	maxDecodeFailures = 3
 	previewSide       = 1280
@@ -61,10 +60,10 @@ func (f *Finder) sample(ctx context.Context, source capture.Source) (outcome, er
 			return result, s.decodeErr
 		}
 		result.OK, result.Width, result.Height, result.FPS = true, s.picture.SourceWidth, s.picture.SourceHeight, rate(s.codec, s.times)
-		if !endedByCamera {
+		if !endedByCamera && len(s.times) > 0 {
 			return result, nil
 		}
-		result.finding = endedEarly()
+		result.finding = explainShortStream(endedByCamera, f.rateTimeout)
 	case s.decodeErr != nil:
 		result.finding, err = explainDecoding(s.decodeErr), s.decodeErr
 	case endedByCamera:
@@ -135,7 +134,7 @@ func (s *sampler) keep(frame decode.Frame) {
 		s.fail(err)
 		return
 	}
-	s.limit.Reset(rateTimeout)
+	s.limit.Reset(s.finder.rateTimeout)
 }
 
 // rate is 0 if it is unknown. JPEGs are timed by their arrival, which is uneven, so they take the mean step. Video
