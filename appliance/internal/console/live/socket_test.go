@@ -209,3 +209,17 @@ func TestViewersAreLimited(t *testing.T) {
 		t.Errorf("with room again: %d", status)
 	}
 }
+
+func TestAViewerWhoseNetworkIsFullIsDropped(t *testing.T) {
+	s := newServer(t)
+	s.stallLimit = 300 * time.Millisecond
+	dock := s.start("dock")
+	s.watching("dock")
+	// No socket's buffers take this much.
+	(&encoder{Hub: s.Hub}).publish(dock.Tap, full, &frame{time: time.Now(), header: []byte(`{"frame":1}`), jpeg: make([]byte, 64<<20)})
+	s.awaitViewers(0)
+	s.expectCount(s.metrics.ended, "stalled", 1)
+	if sent := testutil.ToFloat64(s.metrics.sent); sent != 0 {
+		t.Errorf("%v pictures count as sent", sent)
+	}
+}
