@@ -16,6 +16,7 @@ getent passwd gantry >/dev/null ||
 # As a conffile it would stop an unattended upgrade with a question, whenever both it and the example had changed.
 config=/etc/gantry/gantry.yaml
 if [ ! -e $config ] && [ ! -L $config ]; then
-	install -m 640 -g gantry "$(dirname "$0")/gantry.yaml" $config
+	# The group writes it when the console saves.
+	install -m 660 -g gantry "$(dirname "$0")/gantry.yaml" $config
 	echo "Gantry is not started yet. Add a model, edit $config, then run: systemctl enable --now gantry"
 fi

@@ -125,7 +125,7 @@ func TestEveryKey(t *testing.T) {
 	equal(t, got.MQTT, &publish.Config{Prefix: "plant/vision", ClientID: "box-3", Brokers: []broker.Broker{
 		{Address: "first:1883", Username: "box"}, {Address: "second:1884", Username: "box", Password: "p@ss"},
 	}})
-	got.MQTT = nil
+	got.MQTT, got.Digest = nil, Digest{}
 	for i := range got.Cameras { // these have a test of their own
 		got.Cameras[i].View, got.Cameras[i].Feed, got.Cameras[i].ModelLabels = pipeline.ViewConfig{}, feed.Camera{}, nil
 	}
@@ -214,7 +214,9 @@ func TestTheSampleHoldsTheDefaults(t *testing.T) {
 	s := newSite(t)
 	// Only the repository must exist.
 	got := s.load(strings.Replace(sampleConfig(t), "# repository: /srv/models", "repository: models", 1))
-	equal(t, got, s.load("models: {repository: models}\ncameras: [{name: dock, url: 'rtsp://127.0.0.1:8554/cam'}]"))
+	want := s.load("models: {repository: models}\ncameras: [{name: dock, url: 'rtsp://127.0.0.1:8554/cam'}]")
+	want.Digest = got.Digest
+	equal(t, got, want)
 }
 
 // withExamples takes the # off the keys that are commented out.

@@ -22,14 +22,21 @@ func (r *reader) parse(text string) *value {
 	if text = r.tidy(text); len(r.faults.List) > 0 {
 		return nil
 	}
-	tokens := rejoinColons(lexer.Tokenize(text))
+	_, root := r.parseTokens(tokenize(text), text)
+	return root
+}
+
+func tokenize(tidied string) token.Tokens { return rejoinColons(lexer.Tokenize(tidied)) }
+
+// parseTokens returns the syntax as well as the values.
+func (r *reader) parseTokens(tokens token.Tokens, text string) (ast.Node, *value) {
 	if !r.checkNesting(tokens) || !r.checkWidth(tokens) || !r.checkBlanks(tokens) {
-		return nil
+		return nil, nil
 	}
 	file, err := parser.Parse(tokens, 0, parser.AllowDuplicateMapKey())
 	if err != nil {
 		r.syntaxFault(err, strings.Split(text, "\n"))
-		return nil
+		return nil, nil
 	}
 	var body ast.Node
 	for _, document := range file.Docs {
@@ -39,19 +46,19 @@ func (r *reader) parse(text string) *value {
 		}
 		if body != nil {
 			r.faults.add(lineOf(document.Body), "", "a second document starts here; remove the --- above")
-			return nil
+			return nil, nil
 		}
 		body = document.Body
 	}
 	if body == nil {
 		r.faults.add(1, "", "the file has no settings; start from configs/gantry.yaml")
-		return nil
+		return nil, nil
 	}
 	builder := treeBuilder{faults: r.faults, lines: strings.Split(text, "\n"), anchors: map[string]*anchor{}}
 	if root := builder.build(body, "", 0); !builder.overflowed {
-		return root
+		return body, root
 	}
-	return nil
+	return nil, nil
 }
 
 // rejoinColons mends the lexer, which splits 06:00 or yolov8s:2 into a key and a value in a list within braces.

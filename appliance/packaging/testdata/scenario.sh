@@ -68,7 +68,7 @@ rm -rf /etc/gantry /var/lib/gantry /usr/lib/gantry /usr/local/{bin,lib}/gantry /
 step "a first install makes the user and a config, and starts nothing"
 install_deb /given/gantry.deb
 [[ $(gantry --version) == "$(dpkg-query --show --showformat '${Version}' gantry)" ]]
-[[ $(stat -c '%U %G %a' $config /var/lib/gantry | xargs) == 'root gantry 640 gantry gantry 750' ]]
+[[ $(stat -c '%U %G %a' $config /var/lib/gantry | xargs) == 'root gantry 660 gantry gantry 750' ]]
 not systemctl is-active gantry
 [[ -z $(find /etc/systemd -name gantry.service) ]]
 for work in 'Apache License' paho.mqtt.golang libjpeg-turbo 'ONNX Runtime' 'Bigelow & Holmes'; do

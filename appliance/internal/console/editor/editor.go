@@ -41,6 +41,8 @@ func New(box Box, log *slog.Logger) *Editor { return &Editor{box: box, log: log,
 // Routes adds the routes.
 func (e *Editor) Routes(handle func(pattern string, needs access.Role, h http.Handler)) {
 	handle("GET /v1/console/cameras", access.View, http.HandlerFunc(e.list))
+	handle("POST /v1/console/cameras", access.Administer, http.HandlerFunc(e.addCamera))
+	handle("PUT /v1/console/cameras/{name}/shapes", access.Administer, http.HandlerFunc(e.setShapes))
 }
 
 // state is the running config and its file, at one moment.
@@ -51,6 +53,12 @@ type state struct {
 	revision string
 	// stale is set if the file is not the one that runs, and locked if it cannot be written.
 	stale, locked error
+}
+
+func (e *Editor) lookBetweenSaves() state {
+	e.saving.RLock()
+	defer e.saving.RUnlock()
+	return e.look()
 }
 
 func (e *Editor) look() state {

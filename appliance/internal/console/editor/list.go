@@ -30,9 +30,7 @@ type camera struct {
 }
 
 func (e *Editor) list(w http.ResponseWriter, _ *http.Request) {
-	e.saving.RLock()
-	now := e.look()
-	e.saving.RUnlock()
+	now := e.lookBetweenSaves()
 	answer := listing{Revision: now.revision, Writable: true, Models: now.running.Models.Detectors(), Cameras: []camera{}}
 	if err := cmp.Or(now.locked, now.stale); err != nil {
 		answer.Writable, answer.WhyNot = false, err.Error()
