@@ -97,7 +97,7 @@ func refuse(w http.ResponseWriter, r *http.Request, refused *refusal) {
 		status = http.StatusUnauthorized
 		header.Add("WWW-Authenticate", `Bearer realm="gantry"`)
 		// A page's own requests must not bring up the browser's login box.
-		if mode := r.Header.Get("Sec-Fetch-Mode"); mode == "" || mode == "navigate" {
+		if !fromInsidePage(r) {
 			header.Add("WWW-Authenticate", `Basic realm="gantry", charset="UTF-8"`)
 		}
 	}

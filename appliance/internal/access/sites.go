@@ -76,6 +76,15 @@ func fromAnotherSite(r *http.Request) bool {
 	return r.Method != http.MethodGet || r.Header.Get("Sec-Fetch-Mode") != "navigate" || r.Header.Get("Sec-Fetch-Dest") != "document"
 }
 
+// fromInsidePage tells a page's own requests from a visit to an address. Sec-Fetch-Mode comes only over TLS and on loopback.
+func fromInsidePage(r *http.Request) bool {
+	if mode := r.Header.Get("Sec-Fetch-Mode"); mode != "" {
+		return mode != "navigate"
+	}
+	page, err := url.Parse(r.Referer())
+	return r.Header.Get("Origin") != "" || err == nil && page.Host != "" && strings.EqualFold(page.Host, r.Host)
+}
+
 // mayBeRebound reports whether the request could come from a page whose own name now resolves to this box.
 // Such a page cannot keep Origin off a POST, but its GET can pass for any client's. So pictures and the site's data, under /v1/,
 // always need a known name, while Triton's clients and Prometheus may use any.

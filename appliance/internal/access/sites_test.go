@@ -70,6 +70,19 @@ func TestOtherSitesAreKeptOut(t *testing.T) {
 	}
 }
 
+func TestOnlyAVisitBringsUpTheBrowsersLoginBox(t *testing.T) {
+	g, _ := watched(t, Config{Tokens: []Token{ops}})
+	for header, box := range map[string]bool{
+		"Accept: */*": true, "Sec-Fetch-Mode: navigate": true, "Referer: http://scada.example/": true,
+		"Sec-Fetch-Mode: cors": false, "Referer: http://10.0.0.20:8000/": false, "Origin: http://10.0.0.20:8000": false,
+	} {
+		challenges := expect(t, g, View, request("GET http://10.0.0.20:8000/v1/status", header), 401, "").Values("WWW-Authenticate")
+		if strings.Contains(strings.Join(challenges, " "), "Basic") != box {
+			t.Errorf("%s: got %q", header, challenges)
+		}
+	}
+}
+
 func TestTheNamesThatABoxKnows(t *testing.T) {
 	machine, err := os.Hostname()
 	check(t, err)

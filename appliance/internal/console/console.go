@@ -60,6 +60,7 @@ func file(content []byte, contentType string) http.HandlerFunc {
 		header.Set("Content-Type", contentType)
 		header.Set("Content-Security-Policy", contentPolicy)
 		header.Set("X-Content-Type-Options", "nosniff")
+		// The guard knows the page's own requests by their Referer, where the browser sends nothing better.
 		header.Set("Referrer-Policy", "same-origin")
 		// The browser asks each time, so that it never mixes the files of two releases.
 		header.Set("Cache-Control", "no-cache")

@@ -16,7 +16,10 @@ export function logIn(root) {
       try {
         const typed = token.value.trim();
         if (!/^[ -~]+$/.test(typed)) throw new Error("A token has only plain ASCII characters. Copy it again.");
-        resolve(await call("v1/console/session", { method: "POST", token: typed }));
+        await call("v1/console/session", { method: "POST", token: typed });
+        const session = await call("v1/console/session");
+        if (session.role === "none") throw new Error("The token is right, but this browser did not keep the login. Allow cookies for this address.");
+        resolve(session);
       } catch (error) {
         fill(outcome, notice("bad", error.status === 401 ? "This box does not know that token." : error.message)).hidden = false;
         token.select();
