@@ -36,12 +36,6 @@ function yamlPanel(drawing, open, signal) {
       copyButton("the YAML", () => yamlOf(drawing.shapes)))));
 }
 
-/** @type {(session: import("../app.js").Session, config: any) => string} "" if saving is on */
-function whyNoSaving(session, config) {
-  if (session.role !== "administer") return "your token may only view. Log in with one that may administer.";
-  return config.writable ? "" : config.why_not;
-}
-
 /** @type {(root: HTMLElement, visit: import("../app.js").Visit) => Promise<void>} */
 export async function show(root, { args: [name = ""], signal, session, guard }) {
   const { config, camera } = await loadCamera(name, signal);
@@ -50,18 +44,17 @@ export async function show(root, { args: [name = ""], signal, session, guard }) 
   guard(() => drawing.unsaved || Boolean(drawing.draft?.points.length));
   sessionEvents.addEventListener("expired", () => drawing.unsaved && interrupted.set(name, drawing), { signal });
 
-  const whyNot = whyNoSaving(session, config);
+  const mayAdminister = session.role === "administer";
   const picture = stage(name, drawing, signal);
-  const { actions, messages } = saving(name, drawing, whyNot === "", signal);
+  const { actions, messages } = saving(name, drawing, mayAdminister, config.why_not, signal);
   fill(root,
     heading(`Draw on ${camera.title || name}`, ...actions, el("a", { class: "button", href: link("camera", name) }, "Close")),
     el("div", { class: "draw" },
       el("div", { class: "draw-main" }, toolbar(drawing, picture, signal), picture.element, hint(drawing, signal)),
       el("div", { class: "draw-side" },
         messages,
-        whyNot !== "" && Object.assign(notice("", el("strong", {}, "Saving is off: "), whyNot, "\nYou can still draw, and copy the YAML."), { id: "draw-off" }),
         blindNotice(name, signal),
         shapeList(drawing, picture, signal),
         shapeForm(camera.labels ?? [], drawing, picture, signal),
-        yamlPanel(drawing, whyNot !== "", signal))));
+        yamlPanel(drawing, !mayAdminister || !config.writable, signal))));
 }

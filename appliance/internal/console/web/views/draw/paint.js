@@ -47,7 +47,7 @@ function paintAnchors(sheet, { width, height, detections }, shape) {
 
 /** @type {(sheet: Sheet, drawing: import("./drawing.js").Drawing, scene: Scene | null) => void} */
 export function paint(sheet, { shapes, selected, draft }, scene) {
-  paintShapes(sheet, shapes.filter((shape) => shape !== selected), selected || draft ? 0.6 : 1);
+  paintShapes(sheet, shapes.filter((shape) => shape !== selected), selected || draft ? 0.75 : 1);
   if (selected) paintShapes(sheet, [selected], 1);
   if (draft && draft.preview.length > 1) {
     paintShapes(sheet, [{ id: 0, kind: draft.kind, name: "", points: draft.preview, classes: [], anchor: "bottom" }], 1);

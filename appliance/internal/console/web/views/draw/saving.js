@@ -23,14 +23,19 @@ const requestOf = ({ revision, shapes }) =>
 /**
  * @param {string} name the camera's
  * @param {Drawing} drawing
- * @param {boolean} allowed
+ * @param {boolean} mayAdminister
+ * @param {string} whyNot why the box cannot write its config, or ""
  * @param {AbortSignal} signal
  * @returns {{actions: HTMLElement[], messages: HTMLElement[]}}
  */
-export function saving(name, drawing, allowed, signal) {
+export function saving(name, drawing, mayAdminister, whyNot, signal) {
   const state = el("span", { class: "draw-state faint", role: "status" });
   const outcome = el("div", { class: "draw-outcome stack", tabindex: -1, hidden: true });
   const warning = notice("warn");
+  const offReason = el("span");
+  const off = el("div", { class: "draw-off stack" },
+    notice("", el("strong", {}, "Saving is off: "), offReason, "\nYou can still draw, and copy the YAML."),
+    mayAdminister && el("div", {}, el("button", { type: "button", onclick: () => catchUp(true) }, "Check again")));
   const faults = () => drawing.shapes.filter((shape) => faultOf(shape, drawing.shapes)).length;
   /** @type {unknown} the shapes that the outcome is about, if a change to them ends it */
   let toldOf = null;
@@ -58,27 +63,31 @@ export function saving(name, drawing, allowed, signal) {
   /** @param {any} error */
   function refused(error) {
     if (error.status === 409) {
-      tell(notice("warn", "Not saved: the config file was changed while you were drawing. Your drawing is still here."),
+      tell(notice("warn", "Not saved: the config file was edited, or Gantry restarted, while you were drawing. Your drawing is still here."),
         el("div", { class: "actions" },
           el("button", { type: "button", class: "primary", onclick: () => catchUp(true) }, "Keep both"),
           el("button", { type: "button", onclick: () => catchUp(false) }, "Drop my changes")));
     } else if (error.status === 0) {
       tell(notice("bad", `${error.message} The save may not have arrived. Your drawing is still here: save it again.`));
     } else {
-      tell(notice("bad", [`Not saved: ${error.message}`, ...(error.body?.faults ?? []).map((/** @type {string} */ fault) => `• ${fault}`)].join("\n")));
+      tell(notice("bad", [error.message, ...(error.body?.faults ?? []).map((/** @type {string} */ fault) => `• ${fault}`)].join("\n")));
     }
   }
 
   const save = () => withLock(async () => {
     const path = `v1/console/cameras/${encodeURIComponent(name)}/shapes`;
-    drawing.markSaved((await call(path, { method: "PUT", json: requestOf(drawing) })).revision);
-    tell(notice("", "Saved and in force."));
+    const { revision, notes } = await call(path, { method: "PUT", json: requestOf(drawing) });
+    drawing.markSaved(revision);
+    tell(notice("", ["Saved and in force.", ...(notes ?? [])].join("\n")));
     toldOf = drawing.shapes;
   });
 
   /** Takes up the file as it is now. Nothing is written until the installer has seen the result. @param {boolean} keepMine */
   const catchUp = (keepMine) => drawing.locked || withLock(async () => {
     const { config, camera } = await loadCamera(name, signal);
+    whyNot = config.why_not;
+    // The shapes in force may not be the file's yet.
+    if (whyNot && keepMine) return tell();
     const theirs = readShapes(camera);
     const { shapes, notes } = merge(drawing.saved, drawing.shapes, theirs);
     drawing.begin(config.revision, theirs, keepMine ? shapes : theirs);
@@ -88,7 +97,7 @@ export function saving(name, drawing, allowed, signal) {
   });
 
   const discard = command("Discard changes", () => drawing.replace(drawing.saved), () => drawing.unsaved, drawing, signal);
-  const button = command("Save", save, () => allowed && drawing.unsaved && faults() === 0 && !drawing.draft?.points.length, drawing, signal);
+  const button = command("Save", save, () => mayAdminister && !whyNot && drawing.unsaved && faults() === 0 && !drawing.draft?.points.length, drawing, signal);
   button.classList.add("primary");
 
   function stateText() {
@@ -100,9 +109,11 @@ export function saving(name, drawing, allowed, signal) {
 
   drawing.follow(signal, () => {
     setText(state, stateText());
+    setText(offReason, mayAdminister ? whyNot : "your token may only view.");
+    off.hidden = mayAdminister && !whyNot;
     setText(warning, consequences(drawing.saved, drawing.shapes).join("\n"));
     warning.hidden = warning.textContent === "";
     if (toldOf && toldOf !== drawing.shapes) tell();
   });
-  return { actions: [state, discard, button], messages: [outcome, warning] };
+  return { actions: [state, discard, button], messages: [outcome, off, warning] };
 }

@@ -54,8 +54,8 @@ export function entryOf(shape) {
   const entry = { ...shape.saved?.entry };
   if (name !== undefined) entry.name = name;
   if (points) Object.assign(entry, shape.kind === "line" ? { from: points[0], to: points[1] } : { polygon: points });
-  if (classes) entry.classes = classes;
-  if (anchor) entry.anchor = anchor;
+  if (classes) entry.classes = classes.length > 0 ? classes : undefined;
+  if (anchor) entry.anchor = anchor === "bottom" ? undefined : anchor;
   return entry;
 }
 
@@ -73,7 +73,7 @@ const flow = (value) => (Array.isArray(value) ? `[${value.map(flow).join(", ")}]
 export function yamlOf(shapes) {
   /** @type {(entry: Entry) => string} */
   const item = (entry) => {
-    const keys = Object.entries(entry).filter(([, value]) => value != null && value.length !== 0);
+    const keys = Object.entries(entry).filter(([, value]) => value !== undefined);
     return `      - ${keys.map(([key, value]) => `${key}: ${flow(value)}\n`).join("        ")}`;
   };
   return Object.entries(listsOf(shapes, entryOf))

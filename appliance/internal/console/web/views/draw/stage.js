@@ -19,7 +19,7 @@ export function stage(camera, drawing, signal) {
   const stillLabel = el("span", { class: "draw-still-label", hidden: true });
   const sheet = el("canvas", { class: "draw-sheet" });
   const ctx = /** @type {CanvasRenderingContext2D} */ (sheet.getContext("2d"));
-  const freeze = el("button", { type: "button", "aria-pressed": "false", disabled: true, onclick: toggleStill }, "Freeze picture");
+  const freeze = el("button", { type: "button", "aria-pressed": "false", disabled: true, onclick: toggleStill }, "Freeze");
   const element = el("div", { class: "draw-surface", tabindex: -1, role: "application", "aria-label": "Drawing", "aria-describedby": "draw-hint" });
   const grips = handles(drawing, element);
   const picture = livePicture(camera, "full", signal, {
