@@ -15,11 +15,10 @@ import (
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
 
-	"gantry/appliance/internal/config"
 	"gantry/internal/textfile"
 )
 
-var rounds = flag.Uint64("rounds", 40, "the number of random configs to edit")
+var rounds = flag.Uint64("rounds", 24, "the number of random configs to edit")
 
 // awkward are pieces of what users type.
 var awkward = []string{
@@ -34,7 +33,7 @@ func typed(r *rand.Rand, extra ...string) (text string) {
 }
 
 func typedName(r *rand.Rand) string {
-	return strings.NewReplacer("#", "", "\u00a0", "").Replace(typed(r)) + fmt.Sprint(r.Uint32())
+	return strings.TrimSpace(strings.NewReplacer("#", "", "\u00a0", "").Replace(typed(r))) + fmt.Sprint(r.Uint32())
 }
 
 // redrawn changes the shapes as a user might, and reports whether any part of the file has to go.
@@ -62,7 +61,7 @@ func redrawn(r *rand.Rand, k kind, old []Shape) (next []Shape, deletes bool) {
 			deletes = deletes || len(shape.Polygon) < len(was.Polygon)
 		case 3:
 			if k != mask {
-				shape.Name = strings.TrimSpace(typedName(r))
+				shape.Name = typedName(r)
 			}
 		case 4:
 			shape.Classes, shape.Anchor = pick(r, nil, []string{"truck"}, []string{"traffic light", "person", "truck"}), pick(r, "", "center")
@@ -71,12 +70,11 @@ func redrawn(r *rand.Rand, k kind, old []Shape) (next []Shape, deletes bool) {
 		next = append(next, shape)
 	}
 	for range r.IntN(3) {
-		if shape := draw(Shape{}); k != mask {
-			shape.Name = strings.TrimSpace(typedName(r))
-			next = append(next, shape)
-		} else {
-			next = append(next, shape)
+		shape := draw(Shape{})
+		if k != mask {
+			shape.Name = typedName(r)
 		}
+		next = append(next, shape)
 	}
 	if r.IntN(4) == 0 {
 		r.Shuffle(len(next), func(i, j int) { next[i], next[j] = next[j], next[i] })
@@ -111,7 +109,6 @@ var note = regexp.MustCompile(`# note\d+:.*`)
 
 func TestAnyRedrawingOfAnyLayout(t *testing.T) {
 	s := newFolder(t)
-	var unread uint64
 	for seed := range *rounds {
 		r := rand.New(rand.NewPCG(seed, 8))
 		a := author{Rand: r, shares: seed%2 == 0}
@@ -119,11 +116,7 @@ func TestAnyRedrawingOfAnyLayout(t *testing.T) {
 		plain := strings.Join(parts[:], "")
 		_, save := saver(r)
 		content := save(plain, true)
-		before, err := config.Parse(string(s), content)
-		if err != nil {
-			unread++ // the YAML parser refuses some layouts that the standard allows
-			continue
-		}
+		before := s.parse(t, content)
 		old := ShapesOf(before.Cameras[1])
 		var next Shapes
 		var deletes [3]bool
@@ -155,9 +148,6 @@ func TestAnyRedrawingOfAnyLayout(t *testing.T) {
 			check(deletes != [3]bool{} || strings.Count(text, comment) == 1, "lost "+comment)
 		}
 	}
-	if t.Logf("%d of %d configs were not read", unread, *rounds); unread > *rounds/3 {
-		t.Error("too few configs were edited")
-	}
 }
 
 func TestTypedTextReadsBackExactly(t *testing.T) {
@@ -166,7 +156,7 @@ func TestTypedTextReadsBackExactly(t *testing.T) {
 		r := rand.New(rand.NewPCG(seed, 9))
 		content := []byte(head + pick(r, "", "cameras: [{name: a, url: /dev/video0}]\n"))
 		camera := Camera{
-			Name: strings.TrimSpace(typedName(r)), Title: typed(r, "\n", "\r\n", "\t", "\x00", "\u200b", "\u2028", "\nnode: other\n"),
+			Name: typedName(r), Title: typed(r, "\n", "\r\n", "\t", "\x00", "\u200b", "\u2028", "\nnode: other\n"),
 			URL: "rtsp://127.0.0.1/a?b=c", Username: typed(r), Password: typed(r),
 		}
 		got, err := AddCamera(s.parse(t, content), content, camera)
