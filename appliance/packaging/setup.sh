@@ -86,6 +86,7 @@ setup_packaging() {
 setup_sandbox() {
 	local packages=()
 	have systemd-analyze || packages+=(systemd)
+	have curl || packages+=(curl)
 	have ip || packages+=(iproute2)
 	have zsh || packages+=(zsh)
 	have fish || packages+=(fish)
@@ -104,6 +105,7 @@ setup_nvidia() {
 setup_peers() {
 	local packages=()
 	have ffmpeg || packages+=(ffmpeg) # brings libavcodec, whose package name differs in every release
+	have curl || packages+=(curl)
 	have ip || packages+=(iproute2)
 	have mosquitto_sub || packages+=(mosquitto-clients)
 	have mosquitto || packages+=(mosquitto)
