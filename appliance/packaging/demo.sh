@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# `make run`: a broker, two simulated cameras and the appliance on loopback, printing what the broker sends back.
+# `make run`: a broker, two simulated cameras and the appliance on loopback, printing the console's address
+# and what the broker sends back.
 # DEMO_SOURCE and DEMO_MODEL hold make's SOURCE and MODEL.
 set -euo pipefail
 
@@ -10,6 +11,7 @@ source=${DEMO_SOURCE:-} && source=${source/#\~\//$HOME/}
 model=${DEMO_MODEL:-} && model=${model/#\~\//$HOME/}
 PATH=$PATH:/usr/sbin:/sbin
 children=()
+pinned=
 
 say() { echo "demo: $*" >&2; }
 fail() { say "$@"; exit 1; }
@@ -33,6 +35,7 @@ finish() {
 # shellcheck disable=SC2317,SC2329 # called by the trap
 stop_all() {
 	trap '' INT TERM HUP PIPE
+	[[ -z $pinned ]] || printf '\e7\e[r\e8\e[J' >&2 || true
 	local child
 	for child in "${children[@]}"; do
 		kill "$child" 2>/dev/null || true
@@ -89,14 +92,26 @@ start_broker() {
 
 quoted() { printf "'%s'" "${1//\'/\'\'}"; }
 
+# The shapes suit the demo's own footage. On another SOURCE they are something to drag into place.
+camera() {
+	cat <<-END
+		  - name: $1
+		    url: $(quoted "$2")
+		    zones:
+		      - {name: crossing, polygon: [[0.58, 0.3], [0.96, 0.34], [0.96, 0.72], [0.58, 0.62]]}
+		    lines:
+		      - {name: gate, from: [0.45, 0.8], to: [0.45, 0.22]}
+	END
+}
+
 start_cameras() {
 	if [[ $source == *://* && $source != file://* ]]; then
-		cameras="  - {name: camera, url: $(quoted "$source")}"
+		cameras=$(camera camera "$source")
 		return
 	fi
 	spawn "$gantry" --log-level warn simulate --rtsp 127.0.0.1:0 --http 127.0.0.1:0 -- "${source#file://}" >"$work/urls"
 	await '^http' "$work/urls" || fail "cannot play that SOURCE"
-	cameras=$(sed -e "s|^rtsp.*|  - {name: rtsp, url: '&'}|" -e "s|^http.*|  - {name: mjpeg, url: '&'}|" "$work/urls")
+	cameras=$(camera rtsp "$(grep '^rtsp' "$work/urls")" && camera mjpeg "$(grep '^http' "$work/urls")")
 }
 
 start_appliance() {
@@ -112,7 +127,17 @@ start_appliance() {
 		$cameras
 	END
 	spawn mosquitto_sub -h 127.0.0.1 -p "$port" -v -t 'gantry/demo/cameras/+/detections'
-	spawn "$gantry" run --config "$work/gantry.yaml"
+	spawn "$gantry" run --config "$work/gantry.yaml" 2> >(tee -i "$work/gantry.log" >&2)
+	await 'msg=console url=' "$work/gantry.log" || fail "Gantry did not start"
+	console=$(sed -n 's/.*msg=console url=//p' "$work/gantry.log")
+}
+
+# On a terminal the text keeps the last row, and all else scrolls above it.
+pin() {
+	local rows
+	[[ -t 2 && ${TERM:-dumb} != dumb ]] && read -r rows _ < <(stty size <&2) && ((rows > 2)) || return 0
+	pinned=yes
+	printf '\n\e[A\e7\e[1;%dr\e[%d;1H\e[2K\e[7m %s \e[m\e8' $((rows - 1)) "$rows" "$1" >&2
 }
 
 if [[ -n $source ]]; then
@@ -134,5 +159,12 @@ start_broker
 say "for every topic, run: mosquitto_sub -p $port -v -t 'gantry/#'"
 say "detections from $model follow, as the broker sends them; Ctrl-C stops everything"
 start_appliance
-wait -n || true
+say "the console is at $console; what you save there goes to $work/gantry.yaml, and lasts until the demo ends"
+trap 'resized=yes' WINCH
+resized=yes
+while [[ -n $resized ]]; do
+	resized=
+	pin "Console: $console   Ctrl-C stops the demo"
+	wait -n || true
+done
 fail "one of the programs ended, so the rest are stopped"
