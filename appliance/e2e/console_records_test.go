@@ -22,12 +22,17 @@ const (
 )
 
 // storeEarlierEvents leaves more crossings than a small store holds, none of them sent, each with a snapshot that has gone.
+// The last 60 are recent.
 func storeEarlierEvents(t *testing.T, stateDir string) {
 	t.Helper()
 	store, err := feed.Open(feed.Config{Dir: stateDir, MaxBytes: feed.MinBytes, Cameras: []feed.Camera{{Name: markupCamera}}, Readers: []string{"mqtt"}})
 	check(t, err)
 	for i := range 500 {
-		store.Record(markupCamera, time.Now().Add(time.Duration(i-500)*time.Minute),
+		at := time.Now().Add(time.Duration(i-500) * time.Second)
+		if i < 440 {
+			at = at.Add(-48 * time.Hour)
+		}
+		store.Record(markupCamera, at,
 			count.Event{Kind: count.LineCrossed, Line: "door", Direction: count.In, Label: markupLabel, Track: 1},
 			feed.Evidence{Snapshot: "/v1/evidence/old/2026-03-04/20260304T120000.000Z_1_aaaaaaaaaaaa.jpg"})
 	}
@@ -107,7 +112,7 @@ func browseEarlierEvents(t *testing.T, page *testbrowser.Page) {
 	chooseFilter(page, "camera", markupCamera)
 	page.AwaitText("tr[data-kind=gap]", "never reached mqtt")
 	page.AwaitText("tr[data-kind=line_crossed]", markupCamera)
-	page.AwaitText("tr[data-kind=line_crossed]", markupLabel+", track 1 · total in 500")
+	page.AwaitText("tr[data-kind=line_crossed]", markupLabel+", track 1 · total 500")
 	page.AwaitText(".no-snapshot", "Not kept")
 	page.AwaitText(".notice", "evidence: true")
 	page.Screenshot("events-gap")
@@ -120,14 +125,14 @@ func browseEarlierEvents(t *testing.T, page *testbrowser.Page) {
 		t.Errorf("exported %d rows, down to %q", len(rows), oldest)
 	}
 	page.Click("button", "Older")
-	page.AwaitText("tbody", "total in 420")
+	page.AwaitText("tbody", "total 420")
 	page.Click("button", "Newest")
-	page.AwaitText("tbody", "total in 500")
+	page.AwaitText("tbody", "total 500")
 	chooseFilter(page, "period", "1")
-	page.AwaitText("tbody", "total in 500")
+	page.AwaitText("tbody", "total 500")
 	page.Click("button", "Older")
 	page.AwaitText(".pager", "End of the list")
-	page.AwaitText("tbody tr:last-child", "total in 442")
+	page.AwaitText("tbody tr:last-child", "total 441")
 }
 
 func browseTags(t *testing.T, page *testbrowser.Page) {
@@ -135,6 +140,8 @@ func browseTags(t *testing.T, page *testbrowser.Page) {
 	page.Go("#/tags")
 	page.AwaitText(`[data-path="status/online"] .tag-value`, "true")
 	page.Screenshot("tags")
+	page.Click("button", "Next")
+	page.AwaitText(".pager", "101 to ")
 	page.Type("input[name=search]", "onerror reason_code")
 	page.AwaitText("[data-protocol=modbus] header", markupCamera)
 	page.AwaitText("[data-protocol=mqtt] header", "gantry/line3/cameras/"+markupCamera+"/state")

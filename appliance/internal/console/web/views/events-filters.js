@@ -29,7 +29,7 @@ export function filterForm({ cameras, kinds, time }, [firstCamera = "", others =
   // Events are stamped by the box's clock, which on a site with no time server differs from this one.
   const boxAheadMs = Date.parse(time) - Date.now();
   const saved = new URLSearchParams(others);
-  const named = cameras.map(({ name, title }) => [name, title ? `${title} (${name})` : name]);
+  const named = cameras.map(({ name, title }) => [name, title ? `${name} · ${title}` : name]);
   const camera = offer(el("select", { name: "camera" }), [["", "All cameras"], ...named], firstCamera);
   const rule = el("select", { name: "rule" });
   const kind = offer(el("select", { name: "kind" }), [["", "All kinds"], ...kinds.map((k) => [k, kindName(k)])], saved.get("kind") ?? "");

@@ -25,14 +25,14 @@ function details(event, next) {
   const lasted = next ? (Date.parse(next.time) - Date.parse(event.time)) / 1000 : -1;
   const parts = [
     event.label && [event.label, event.track && `track ${event.track}`].filter(Boolean).join(", "),
-    event.total && `total ${event.direction} ${number(event.total)}`,
+    event.total && `total ${number(event.total)}`,
     event.dwell_s && `stayed ${duration(event.dwell_s)}`,
     event.rule && event.zone && `in ${event.zone}`,
     isBlind(event) && `${event.unclean ? "crash or power cut" : words(event.reason)}${lasted >= 0 ? ` for ${duration(lasted)}` : ""}: nothing counted`,
     event.quality === "good" && `was ${words(event.previous_reason)}`,
     event.skipped && `${number(event.skipped)} quicker changes not listed`,
     event.cleared && `by ${event.by}, at ${number(event.cleared.in)} in and ${number(event.cleared.out)} out`,
-    event.kind === "gap" && `${number(event.count)} of the events ${event.from} to ${event.to} never reached ${event.reader}`,
+    event.kind === "gap" && `${number(event.count)} events never reached ${event.reader}: seq ${event.from} to ${event.to}`,
   ];
   return parts.filter(Boolean).join(" · ");
 }

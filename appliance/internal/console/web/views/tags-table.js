@@ -32,7 +32,7 @@ const remarks = {
 };
 
 /** @type {(label: string, text: string | number) => HTMLElement} */
-const copyable = (label, text) => el("span", { class: "copyable" }, el("code", {}, text), copyButton(`${label} ${text}`, () => String(text)));
+const copyable = (label, text) => el("span", { class: "copyable" }, copyButton(`${label} ${text}`, () => String(text)), el("code", {}, text));
 
 /** @param {Tag} tag @param {HTMLElement} body */
 function makeGroup({ protocol, topic, camera }, body) {

@@ -30,13 +30,11 @@ export async function show(root, { args: [firstCamera = "", firstProtocol = "", 
   }
   const search = el("input", { name: "search", type: "search", maxlength: 64, placeholder: "Name, topic or register", value: firstSearch, oninput: typed });
   const protocol = select("protocol", [["", "All protocols"], ...protocols.map((name) => [name, protocolNames[name]])], firstProtocol);
-  const camera = select("camera", [["", "Box and all cameras"], [boxChoice, "The box itself"], ...cameras.map((name) => [name, name])], firstCamera);
+  const camera = select("camera", [["", "All"], [boxChoice, "The box itself"], ...cameras.map((name) => [name, name])], firstCamera);
   const download = el("a", { class: "button", download: true }, "Download CSV");
   const tables = tagTables();
   const [failure, noBroker, outcome] = [notice("bad"), notice("warn"), placeholder("Loading…")];
-  const range = el("span", { class: "faint", role: "status", "data-part": "range" });
-  const previous = el("button", { type: "button", disabled: true, onclick: () => turn(-pageSize) }, "Previous");
-  const next = el("button", { type: "button", disabled: true, onclick: () => turn(pageSize) }, "Next");
+  const [top, bottom] = [pager(turn), pager(turn)];
 
   let loading = new AbortController();
   let [offset, expiry, typing] = [0, 0, 0];
@@ -97,22 +95,37 @@ export async function show(root, { args: [firstCamera = "", firstProtocol = "", 
     clearTimeout(expiry);
     expiry = setTimeout(tables.forgetValues, validForMs);
     offset = page.offset;
-    const end = offset + page.rows.length;
     tables.show(page.rows);
     say(failure, "");
     say(outcome, page.total === 0 ? "No tag matches." : "");
-    setText(range, page.total === 0 ? "" : `${number(offset + 1)} to ${number(end)} of ${number(page.total)}`);
-    [previous.disabled, next.disabled] = [offset === 0, end >= page.total];
+    top.show(page);
+    bottom.show(page);
+    bottom.element.hidden = page.total <= pageSize;
   }
 
-  const pager = el("div", { class: "pager" }, range, el("div", { class: "actions" }, previous, next));
   const filters = el("form", { class: "panel filters", role: "search", onsubmit: (event) => event.preventDefault() },
-    field("Search", search), field("Protocol", protocol), field("Camera", camera), pager);
-  failure.hidden = noBroker.hidden = true;
-  fill(root, heading("Tags", download), el("div", { class: "stack" }, filters, failure, noBroker, tables.element, outcome));
+    field("Search", search), field("Protocol", protocol), field("Camera", camera), top.element);
+  failure.hidden = noBroker.hidden = bottom.element.hidden = true;
+  fill(root, heading("Tags", download), el("div", { class: "stack" }, filters, failure, noBroker, tables.element, outcome, bottom.element));
   onStatus(signal, (report) => {
     const down = ["mqtt", "sparkplug"].filter((name) => report?.[name]?.connected === false).map((name) => protocolNames[name]);
     say(noBroker, down.length > 0 ? `Nothing is being published over ${down.join(" or ")}, so the SCADA system has no current value of those tags.` : "");
   });
   watch(0);
+}
+
+/** @param {(rows: number) => void} turn */
+function pager(turn) {
+  const range = el("span", { class: "faint" });
+  const previous = el("button", { type: "button", disabled: true, onclick: () => turn(-pageSize) }, "Previous");
+  const next = el("button", { type: "button", disabled: true, onclick: () => turn(pageSize) }, "Next");
+
+  /** @param {Page} page */
+  function showPlace({ offset, rows, total }) {
+    const end = offset + rows.length;
+    setText(range, total === 0 ? "" : `${number(offset + 1)} to ${number(end)} of ${number(total)}`);
+    [previous.disabled, next.disabled] = [offset === 0, end >= total];
+  }
+
+  return { element: el("div", { class: "pager" }, range, el("div", { class: "actions" }, previous, next)), show: showPlace };
 }
