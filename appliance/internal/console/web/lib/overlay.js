@@ -100,9 +100,9 @@ function drawLine(ctx, from, to, length) {
  * @param {number} w
  * @param {number} h
  * @param {Shapes} shapes
- * @param {{captions?: boolean}} [options]
+ * @param {{captions?: boolean, between?: () => void}} [options] between draws over the shapes, and under their captions
  */
-export function drawShapes(ctx, w, h, { zones, lines, masks }, { captions = w >= captionsFromWidth } = {}) {
+export function drawShapes(ctx, w, h, { zones, lines, masks }, { captions = w >= captionsFromWidth, between } = {}) {
   /** @type {(point: Point) => Point} */
   const placed = ([x, y]) => [x * w, y * h];
   /** @type {[string, string, Point, Point][]} drawn last, so that no shape covers them */
@@ -124,6 +124,7 @@ export function drawShapes(ctx, w, h, { zones, lines, masks }, { captions = w >=
     words.push(["in", colours.line, tip, [(1 - dx) / 2, (1 - dy) / 2]]);
     words.push([title(line), colours.line, from[1] < to[1] ? from : to, [0.5, 1.3]]);
   }
+  between?.();
   if (captions) for (const word of words) caption(ctx, w, h, ...word);
   ctx.restore();
 }

@@ -13,11 +13,12 @@ import { onStatus } from "./status.js";
  * @property {HTMLElement} element has data-state: "waiting" for a first picture, "live" or "old"
  * @property {HTMLCanvasElement} canvas covers exactly the picture, whatever the element's shape
  * @property {(shapes: import("./overlay.js").Shapes) => void} setShapes
+ * @property {(size: import("./live.js").Size) => void} setSize changes what is watched, and not the layout
  * @property {() => void} redraw
  */
 
-// With these, the camera's pictures are current, though nothing in them is counted.
-const pictureFaults = ["covered", "dark", "blurred", "moved"];
+// With these, the camera's pictures may be current, though nothing in them is counted.
+const seeingReasons = ["too_old", "covered", "dark", "blurred", "moved"];
 // Previews may pause for this long, or for three of a slow camera's frames, before the picture counts as old.
 const leastPatienceS = 4;
 
@@ -54,20 +55,24 @@ export function livePicture(camera, size, signal, { onFrame, paint } = {}) {
     if (canvas.width !== width || canvas.height !== height) Object.assign(canvas, { width, height });
     ctx.setTransform(width / w, 0, 0, height / h, 0, 0);
     ctx.drawImage(kept, 0, 0, w, h);
-    const options = { captions: size === "full" };
-    drawShapes(ctx, w, h, shapes, options);
-    paint?.(ctx, w, h, believed ? frame : null);
-    if (believed) drawDetections(ctx, w, h, frame, options);
-    canvas.dataset.boxes = String(believed ? (frame.detections?.length ?? 0) : 0);
+    const [captions, scene] = [size === "full", believed ? frame : null];
+    const between = () => {
+      paint?.(ctx, w, h, scene);
+      if (scene) drawDetections(ctx, w, h, scene, { captions });
+    };
+    drawShapes(ctx, w, h, shapes, { captions, between });
+    canvas.dataset.boxes = String(scene?.detections.length ?? 0);
   }
 
   /** Returns whether the boxes have come or gone. */
   function judge() {
     const good = status === undefined || status?.quality === "good";
-    const seeing = good || pictureFaults.includes(status?.reason);
+    const seeing = good || seeingReasons.includes(status?.reason);
     const ageS = (Date.now() - takenMs) / 1000;
     const patienceS = Math.max(leastPatienceS, status?.analysed_fps ? 3 / status.analysed_fps : 0);
-    const current = seeing && frame !== null && ageS - frame.latency_ms / 1000 < patienceS;
+    // A slow model's latency is allowed for, as long as the box accepts it.
+    const allowanceS = frame && status?.quality !== "stale" ? frame.latency_ms / 1000 : 0;
+    const current = seeing && frame !== null && ageS < patienceS + allowanceS;
     element.dataset.state = !frame ? "waiting" : current ? "live" : "old";
     if (!frame) setText(label, seeing || status?.reason === "starting" ? "Waiting for a picture…" : "No picture");
     else setText(label, current ? "" : ageS < leastPatienceS ? "Not live" : `Not live · ${duration(ageS)} old`);
@@ -120,5 +125,14 @@ export function livePicture(camera, size, signal, { onFrame, paint } = {}) {
     shapes = next;
     redraw();
   }
-  return { element, canvas, setShapes, redraw };
+
+  /** @type {Picture["setSize"]} */
+  function setSize(next) {
+    if (next === size) return;
+    const watching = stop !== null;
+    size = next;
+    follow(false);
+    follow(watching);
+  }
+  return { element, canvas, setShapes, setSize, redraw };
 }

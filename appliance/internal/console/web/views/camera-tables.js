@@ -1,5 +1,5 @@
 // A camera's values, as its tags have them.
-import { el } from "../lib/dom.js";
+import { el, setText } from "../lib/dom.js";
 import { duration, number, unknown } from "../lib/format.js";
 import { keepList } from "../lib/redraw.js";
 
@@ -24,7 +24,7 @@ function table(title, ...columns) {
     update(rows, none) {
       showRows(rows);
       note.hidden = rows.length > 0;
-      note.textContent = note.hidden ? "" : none;
+      setText(note, note.hidden ? "" : none);
     },
   };
 }
@@ -39,6 +39,7 @@ export function cameraTables() {
   const lines = table("Lines", "In", "Out");
   const rules = table("Rules", "State");
   const source = table("Camera", "");
+  const address = source.element.appendChild(el("code", { class: "camera-address faint" }));
   /** @type {Set<string>} kept, so that rows do not come and go */
   const seen = new Set();
   /** @type {any} the last status, whose names outlast a loss of contact */
@@ -54,7 +55,7 @@ export function cameraTables() {
     const found = camera?.counts ? new Map(Object.entries(camera.counts)) : null;
     for (const label of seen) if (found && !found.has(label)) seen.delete(label);
     for (const [label, count] of found ?? []) if (count > 0 || found?.size <= mostLabels) seen.add(label);
-    counts.update([...seen].sort().map((label) => [label, number(found?.get(label))]), found ? "Nothing in view." : "Not known.");
+    counts.update([...seen].sort().map((label) => [label, number(found?.get(label))]), found ? "Nothing detected." : "Not known.");
 
     zones.update(each("zones").map(([name, zone]) => [name, number(zone?.count), flag(zone?.occupied, { text: "Occupied", level: "" })]), none);
     lines.update(each("lines").flatMap(([name, line]) => {
@@ -68,11 +69,11 @@ export function cameraTables() {
       ["Received", `${number(camera?.received_fps, 1)} fps`],
       ["Analysed", `${number(camera?.analysed_fps, 1)} fps`],
       ["Result age", duration(camera?.result_age_s)],
-      ["Blind in all", duration(camera?.blind_seconds)],
+      ["Total blind time", duration(camera?.blind_seconds)],
       ["Name", known.name ?? unknown],
       ["Model", settings?.models.join(", ") ?? unknown],
-      ["Address", settings?.address ?? unknown],
     ], "");
+    setText(address, settings?.address ?? "");
   }
   return { element: el("div", { class: "camera-tables" }, [counts, zones, lines, rules, source].map(({ element }) => element)), update };
 }

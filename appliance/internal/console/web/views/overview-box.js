@@ -18,6 +18,10 @@ const alarms = new Map([
 /** @type {(engine: string) => string} */
 const engineName = (engine) => engine.replace(/\w+/g, (name) => engines.get(name) ?? name);
 
+/** Models may differ, and then each is a list with commas. @type {(engine: string | null, precision: string | null) => string} */
+const engineText = (engine, precision) =>
+  engine === null ? unknown : engine === "none" ? "No model runs" : `${engineName(engine)} · ${precision}`.replaceAll(",", ", ");
+
 /** @type {(count: number, noun: string) => string} */
 const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 
@@ -62,7 +66,7 @@ function facts(report) {
   const adrift = report.clock_synchronised === false;
   return [
     camerasFact(report.cameras),
-    { name: "Engine", value: engine ? `${engineName(engine)} · ${precision}` : report.ready ? "No model runs" : unknown, note: fellBack ? "Fallen back" : "", level: fellBack ? "warn" : "" },
+    { name: "Engine", value: engineText(engine, precision), note: fellBack ? "Fallen back" : "", level: fellBack ? "warn" : "" },
     ...gpuFacts(report),
     ...brokerFacts(report),
     { name: "Backlog", value: `${counted(store.backlog, "event")} unsent`, note: `${bytes(report.disk_free_bytes)} of disk free`, level: store.alarm ? "bad" : "" },

@@ -9,6 +9,7 @@ import { livePicture } from "../lib/picture.js";
  * @property {HTMLElement} element
  * @property {(camera: any | null) => void} update takes the camera from the status, or null without contact
  * @property {(shapes: import("../lib/overlay.js").Shapes) => void} setShapes
+ * @property {(size: import("../lib/live.js").Size) => void} setSize
  * @property {() => void} remove
  */
 
@@ -16,7 +17,7 @@ import { livePicture } from "../lib/picture.js";
 function countsText(counts) {
   if (!counts) return `Counts ${unknown}`;
   const seen = Object.entries(counts).filter(([, count]) => count > 0);
-  return seen.map(([label, count]) => `${label} ${number(count)}`).join(" · ") || "Nothing in view";
+  return seen.map(([label, count]) => `${label} ${number(count)}`).join(" · ") || "Nothing detected";
 }
 
 /** @type {(camera: any | null) => import("../lib/health.js").Trouble[]} */
@@ -61,5 +62,5 @@ export function tile(name, viewSignal) {
     life.abort();
     element.remove();
   }
-  return { element, update, setShapes: picture.setShapes, remove };
+  return { element, update, setShapes: picture.setShapes, setSize: picture.setSize, remove };
 }

@@ -7,8 +7,11 @@ import { onStatus } from "../lib/status.js";
 import { boxSummary } from "./overview-box.js";
 import { tile } from "./overview-tile.js";
 
+// So few cameras get tiles that are larger than a tile's picture.
+const fewCameras = 2;
+
 /** The least width of a tile in pixels. @type {(cameras: number) => number} */
-const tileWidth = (cameras) => (cameras <= 2 ? 520 : cameras <= 6 ? 360 : cameras <= 12 ? 300 : 220);
+const tileWidth = (cameras) => (cameras <= fewCameras ? 520 : cameras <= 6 ? 360 : cameras <= 12 ? 300 : 220);
 
 /** @type {(mayAdd: boolean) => HTMLElement} */
 const emptyState = (mayAdd) =>
@@ -55,6 +58,7 @@ export function show(root, { signal, session }) {
       const wanted = tiles.get(name) ?? tile(name, signal);
       if (!tiles.has(name)) wanted.setShapes(settings.get(name) ?? {});
       tiles.set(name, wanted);
+      wanted.setSize(names.length <= fewCameras ? "full" : "tile");
       if (grid.children[i] !== wanted.element) grid.insertBefore(wanted.element, grid.children[i] ?? null);
     });
     grid.style.setProperty("--tile", `${tileWidth(names.length)}px`);
