@@ -156,7 +156,7 @@ func TestDrawingMeetsRefusalsAndIsKept(t *testing.T) {
 		", rules: [{name: pair, together: [person, person], zone: bay}]"))
 	original := c.configText()
 	page := c.box.visit("#/draw/dock")
-	for _, status := range []int{401, 403, 409, 422} { // a call for the status may be under way at the logout
+	for _, status := range []int{401, 403, 409, 422} {
 		page.ExpectStatus(status)
 	}
 
@@ -182,9 +182,13 @@ func TestDrawingMeetsRefusalsAndIsKept(t *testing.T) {
 	}
 	page.AwaitText(".draw-list", "mask 1")
 	page.Click("button", "Discard changes")
-	page.Click("button", "Log out")
+	page.AwaitText(".draw-yaml pre", "masks: []")
+	page.Click("button", "Undo")
 
+	// The session ends behind the page's back, as at a restart.
+	testbrowser.Eval[bool](page, `fetch("v1/console/session", {method: "DELETE"}).then((r) => r.ok)`)
 	logIn(page, administrator)
+	page.AwaitText(".notice", "This camera is blind") // it moves the list down
 	page.Click(".draw-list button", "bay")
 	page.Click("button", "Delete zone")
 	page.Click("button", "Save")
@@ -218,5 +222,6 @@ func TestDrawingMeetsRefusalsAndIsKept(t *testing.T) {
 	page.AwaitText(".draw-outcome", "Zone “theirs” was added there")
 	page.Screenshot("draw-merged")
 	saveDrawing(page)
-	c.expectInConfig(bay, "name: theirs", "{name: door, from: [0.5, 1], to: [0.6, 0]}", "name: line1", "from: [0, 0.5]", "to: [1, 0.3]")
+	c.expectInConfig(bay, "name: theirs", "{name: door, from: [0.5, 1], to: [0.6, 0]}", "name: line1", "from: [0, 0.5]", "to: [1, 0.3]",
+		"[1, 0.2], [0.5, 0.4], [0, 0.2]]")
 }

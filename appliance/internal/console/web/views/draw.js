@@ -46,7 +46,7 @@ export async function show(root, { args: [name = ""], signal, session, guard }) 
 
   const mayAdminister = session.role === "administer";
   const picture = stage(name, drawing, signal);
-  const { actions, messages } = saving(name, drawing, mayAdminister, config.why_not, signal);
+  const { actions, messages, warning } = saving(name, drawing, mayAdminister, config.why_not, signal);
   fill(root,
     heading(`Draw on ${camera.title || name}`, ...actions, el("a", { class: "button", href: link("camera", name) }, "Close")),
     el("div", { class: "draw" },
@@ -56,5 +56,6 @@ export async function show(root, { args: [name = ""], signal, session, guard }) 
         blindNotice(name, signal),
         shapeList(drawing, picture, signal),
         shapeForm(camera.labels ?? [], drawing, picture, signal),
+        warning,
         yamlPanel(drawing, !mayAdminister || !config.writable, signal))));
 }

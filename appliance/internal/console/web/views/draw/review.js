@@ -42,9 +42,9 @@ export const consequences = (saved, shapes) => saved.flatMap((old) => {
   const heir = shapes.find((shape) => shape.kind === old.kind && shape.name === old.name);
   const subject = `${kindTitles[old.kind]} “${old.name}”`;
   if (heir && old.kind === "zone") return [];
-  if (heir && heir !== now) return [`${subject} is now another line, which goes on from its totals.`];
-  if (heir) return same(heir.points.toReversed(), old.points) ? [`${subject} is flipped. Its totals go on, and are not swapped.`] : [];
-  const change = now ? `${subject} is renamed, and so are its tags.` : `${subject} is deleted, and its tags go.`;
+  if (heir && heir !== now) return [`${subject} will be another line, which goes on from its totals.`];
+  if (heir) return same(heir.points.toReversed(), old.points) ? [`${subject} will be flipped. Its totals go on, and are not swapped.`] : [];
+  const change = now ? `${subject} will be renamed, and so will its tags.` : `${subject} will be deleted, with its tags.`;
   if (old.kind === "zone") return [change];
   return [`${change} Its totals stay with the old name${now ? ": a name not used before counts from 0." : ", should that come back."}`];
 });

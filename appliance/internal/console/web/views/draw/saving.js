@@ -26,7 +26,7 @@ const requestOf = ({ revision, shapes }) =>
  * @param {boolean} mayAdminister
  * @param {string} whyNot why the box cannot write its config, or ""
  * @param {AbortSignal} signal
- * @returns {{actions: HTMLElement[], messages: HTMLElement[]}}
+ * @returns {{actions: HTMLElement[], messages: HTMLElement[], warning: HTMLElement}}
  */
 export function saving(name, drawing, mayAdminister, whyNot, signal) {
   const state = el("span", { class: "draw-state faint", role: "status" });
@@ -115,5 +115,5 @@ export function saving(name, drawing, mayAdminister, whyNot, signal) {
     warning.hidden = warning.textContent === "";
     if (toldOf && toldOf !== drawing.shapes) tell();
   });
-  return { actions: [state, discard, button], messages: [outcome, off, warning] };
+  return { actions: [state, discard, button], messages: [outcome, off], warning };
 }
