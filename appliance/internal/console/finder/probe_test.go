@@ -26,6 +26,7 @@ import (
 	"gantry/capture"
 	"gantry/internal/testenv"
 	"gantry/pipeline/decode"
+	"gantry/pipeline/vision"
 )
 
 func clip(name string) string { return filepath.Join(testenv.Root(), "pipeline/decode/testdata", name) }
@@ -239,6 +240,20 @@ func TestOnePictureAndThenSilenceIsWarnedOf(t *testing.T) {
 	result, _ := f.sample(t.Context(), sending(capture.Packet{Codec: capture.JPEG, Keyframe: true, Data: halfWhite(64, 48)}))
 	if !result.OK || result.Code != "stalled" || result.FPS != 0 {
 		t.Errorf("ok=%v, %+v, %g fps", result.OK, result.finding, result.FPS)
+	}
+}
+
+// Wherever the sample starts among pictures that are sent three ahead, the rate is the same.
+func TestRateOfASlowStreamWithPicturesOutOfOrder(t *testing.T) {
+	for start := range 4 {
+		stopped := false
+		s := &sampler{codec: capture.H264, picture: &vision.Picture{}, stop: func() { stopped = true }}
+		for i := start; !stopped; i++ {
+			s.take(capture.Packet{PTS: time.Duration(i/4*4+[]int{4, 2, 1, 3}[i%4]) * time.Second / 10})
+		}
+		if got := rate(s.codec, s.times); got != 10 {
+			t.Errorf("from packet %d: %g fps", start, got)
+		}
 	}
 }
 

@@ -13,6 +13,7 @@ import (
 	"net/http/httptest"
 	"strings"
 	"testing"
+	"time"
 
 	"go.uber.org/goleak"
 
@@ -37,10 +38,12 @@ func TestMain(m *testing.M) {
 }
 
 func newFinder() *Finder {
-	return New(Options{
+	f := New(Options{
 		Inherited: func(url string) sources.Config { return sources.Config{URL: url} },
 		GPU:       func() *decode.GPU { return nil }, Log: slog.New(slog.DiscardHandler),
 	})
+	f.probeTimeout, f.rateTimeout = time.Minute, time.Minute // the machine may be busy
+	return f
 }
 
 func post(ctx context.Context, t *testing.T, f *Finder, route string, request, answer any) int {

@@ -16,8 +16,9 @@ import (
 )
 
 const (
-	// After the picture, the rate is measured over rateSpan of the stream's time, in ratePackets or more.
-	rateSpan, ratePackets = 500 * time.Millisecond, 4
+	// After the picture, the rate is measured over rateSpan of the stream's time, and no fewer packets than these.
+	// Video needs more, as its pictures may come out of order.
+	rateSpan, rateJPEGs, rateVideoPackets = 500 * time.Millisecond, 4, 12
 	// maxDecodeFailures in a row end the wait: one damaged keyframe is no reason to.
 	maxDecodeFailures = 3
 	previewSide       = 1280
@@ -91,7 +92,8 @@ func (s *sampler) take(packet capture.Packet) {
 	switch {
 	case s.picture != nil:
 		s.times = append(s.times, packet.PTS)
-		if len(s.times) >= ratePackets && packet.PTS-s.times[0] >= rateSpan || len(s.times) >= mostPackets {
+		enough := len(s.times) >= rateVideoPackets || s.codec == capture.JPEG && len(s.times) >= rateJPEGs
+		if enough && packet.PTS-s.times[0] >= rateSpan || len(s.times) >= mostPackets {
 			s.stop()
 		}
 	case s.failures < maxDecodeFailures:

@@ -22,6 +22,12 @@ const figures = [
 /** Today's date is left out. @type {(ms: number) => string} */
 const lastUsed = (ms) => localTime(new Date(ms).toISOString()).replace(`${new Date().toLocaleDateString("sv-SE")} `, "");
 
+/** What runs a model that is no network. @type {(config: any) => string} */
+function kindOf(config) {
+  if (config?.ensemble_scheduling) return "ensemble";
+  return config?.backend === "gantry" ? "built in" : config?.backend || none;
+}
+
 /** @type {(version: Version) => boolean} */
 const failed = ({ state, reason }) => state === "UNAVAILABLE" && reason !== "unloaded";
 
@@ -86,7 +92,7 @@ export function modelTable() {
       for (const { version: { name, version, config }, engine, cells } of rows) {
         const own = config && statistics.find((s) => s.name === name && s.version === version);
         const runs = config && engines.find((e) => e.model === name && e.version === version);
-        setText(engine, runs ? `${runs.engine} ${runs.precision}` : config?.ensemble_scheduling ? "ensemble" : config?.backend || none);
+        setText(engine, runs ? `${runs.engine} ${runs.precision}` : kindOf(config));
         figures.forEach(([, figure], i) => setText(cells[i], own ? figure(own) : none));
       }
     },

@@ -78,12 +78,12 @@ export function tryPanel(signal, login) {
   }
 
   /** @param {FileList | null | undefined} files */
-  function take(files) {
+  async function take(files) {
     if (!files?.length || element.hidden) return;
     [file] = files;
     chooser.value = ""; // so that the same file can be chosen again
+    await detect();
     element.scrollIntoView({ block: "nearest" });
-    detect();
   }
 
   // A drop anywhere counts: one that missed would make the browser leave the page for the file.
