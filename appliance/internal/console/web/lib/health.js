@@ -41,7 +41,7 @@ export function troubles(camera) {
   if (camera.quality !== "good") found.push({ ...explain(levelOf(camera), camera.reason), detail });
   else if (detail) found.push({ level: "warn", text: "The connection has failed", detail });
   for (const warning of camera.warnings) if (warning !== camera.reason) found.push(explain("warn", warning));
-  if (camera.shedding) found.push({ level: "warn", text: "The box is skipping frames", advice: "It cannot keep up with this camera's fps." });
+  if (camera.shedding && camera.quality !== "bad") found.push({ level: "warn", text: "The box is skipping frames", advice: "It cannot keep up with this camera's fps." });
   return found;
 }
 

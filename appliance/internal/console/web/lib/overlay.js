@@ -6,6 +6,7 @@
 /** @typedef {{zones?: Area[], lines?: Line[], masks?: Area[]}} Shapes */
 /** @typedef {{label: string, score: number, box: number[], track?: number}} Detection */
 /** @typedef {{width: number, height: number, detections?: Detection[]}} Scene boxes are in pixels of this size */
+/** @typedef {{text: string, colour: string, place: Point, anchor: Point}} Caption its anchor, in fractions of its size, goes at the place */
 
 // Red and amber are left to what is wrong.
 export const colours = { zone: "#7cc7ff", line: "#d9b8ff", mask: "#aab2bb", box: "#ffffff", shade: "rgb(14 17 20 / 78%)" };
@@ -44,19 +45,27 @@ function outline(ctx, colour, width) {
 }
 
 /**
- * Keeps the text inside the picture. The anchor is the caption's own point that goes at the place, in fractions of its size.
- * @type {(ctx: CanvasRenderingContext2D, w: number, h: number, text: string, colour: string, place: Point, anchor: Point) => void}
+ * Keeps the captions inside the picture, and moves one that would cover another a few rows away.
+ * @type {(ctx: CanvasRenderingContext2D, w: number, h: number, captions: Caption[]) => void}
  */
-function caption(ctx, w, h, text, colour, [x, y], [across, down]) {
-  if (!text) return;
+function drawCaptions(ctx, w, h, captions) {
+  /** @type {{left: number, top: number, width: number}[]} */
+  const taken = [];
   ctx.font = '600 12px system-ui, "Segoe UI", Roboto, "Liberation Sans", sans-serif';
-  const width = Math.min(ctx.measureText(text).width + 8, w);
-  const left = Math.round(Math.max(0, Math.min(x - width * across, w - width)));
-  const top = Math.round(Math.max(0, Math.min(y - captionHeight * down, h - captionHeight)));
-  ctx.fillStyle = colours.shade;
-  ctx.fillRect(left, top, width, captionHeight);
-  [ctx.fillStyle, ctx.textAlign, ctx.textBaseline] = [colour, "left", "middle"];
-  ctx.fillText(text, left + 4, top + captionHeight / 2 + 0.5, width - 8);
+  [ctx.textAlign, ctx.textBaseline] = ["left", "middle"];
+  for (const { text, colour, place: [x, y], anchor: [across, down] } of captions.filter(({ text }) => text)) {
+    const width = Math.min(ctx.measureText(text).width + 8, w);
+    const left = Math.round(Math.max(0, Math.min(x - width * across, w - width)));
+    const best = Math.round(Math.max(0, Math.min(y - captionHeight * down, h - captionHeight)));
+    const rows = [0, 1, -1, 2, -2].map((row) => best + row * captionHeight).filter((row) => row >= 0 && row <= h - captionHeight);
+    const beside = taken.filter((other) => other.left < left + width && left < other.left + other.width);
+    const top = rows.find((row) => beside.every((other) => Math.abs(other.top - row) >= captionHeight)) ?? best;
+    taken.push({ left, top, width });
+    ctx.fillStyle = colours.shade;
+    ctx.fillRect(left, top, width, captionHeight);
+    ctx.fillStyle = colour;
+    ctx.fillText(text, left + 4, top + captionHeight / 2 + 0.5, width - 8);
+  }
 }
 
 /** @type {(shape: Area | Line) => string} */
@@ -105,7 +114,7 @@ function drawLine(ctx, from, to, length) {
 export function drawShapes(ctx, w, h, { zones, lines, masks }, { captions = w >= captionsFromWidth, between } = {}) {
   /** @type {(point: Point) => Point} */
   const placed = ([x, y]) => [x * w, y * h];
-  /** @type {[string, string, Point, Point][]} drawn last, so that no shape covers them */
+  /** @type {Caption[]} drawn last, so that no shape covers them */
   const words = [];
   ctx.save();
   for (const mask of masks ?? []) drawMask(ctx, w, h, mask.polygon.map(placed));
@@ -115,17 +124,17 @@ export function drawShapes(ctx, w, h, { zones, lines, masks }, { captions = w >=
     ctx.fillStyle = "rgb(124 199 255 / 13%)";
     ctx.fill("evenodd");
     outline(ctx, colours.zone, captions ? 2 : 1);
-    if (points.length > 0) words.push([title(zone), colours.zone, topLeft(points), [0, 1.15]]);
+    if (points.length > 0) words.push({ text: title(zone), colour: colours.zone, place: topLeft(points), anchor: [0, 1.15] });
   }
   for (const line of lines ?? []) {
     const [from, to] = [placed(line.from), placed(line.to)];
     const tip = drawLine(ctx, from, to, captions ? arrowLength : arrowLength / 2);
     const [dx, dy] = inDirection(from, to);
-    words.push(["in", colours.line, tip, [(1 - dx) / 2, (1 - dy) / 2]]);
-    words.push([title(line), colours.line, from[1] < to[1] ? from : to, [0.5, 1.3]]);
+    words.push({ text: "in", colour: colours.line, place: tip, anchor: [(1 - dx) / 2, (1 - dy) / 2] });
+    words.push({ text: title(line), colour: colours.line, place: from[1] < to[1] ? from : to, anchor: [0.5, 1.3] });
   }
   between?.();
-  if (captions) for (const word of words) caption(ctx, w, h, ...word);
+  if (captions) drawCaptions(ctx, w, h, words);
   ctx.restore();
 }
 
@@ -138,14 +147,17 @@ export function drawShapes(ctx, w, h, { zones, lines, masks }, { captions = w >=
  */
 export function drawDetections(ctx, w, h, frame, { captions = w >= captionsFromWidth } = {}) {
   const [across, down] = [w / frame.width, h / frame.height];
+  /** @type {Caption[]} */
+  const words = [];
   ctx.save();
   for (const { label, score, track, box: [x1, y1, x2, y2] } of frame.detections ?? []) {
     ctx.beginPath();
     ctx.rect(x1 * across, y1 * down, (x2 - x1) * across, (y2 - y1) * down);
     outline(ctx, colours.box, captions ? 1.5 : 1);
     const text = `${label}${track ? ` #${track}` : ""} ${Math.round(score * 100)}%`;
-    if (captions) caption(ctx, w, h, text, colours.box, [x1 * across - 1, y1 * down - 1], [0, 1]);
+    words.push({ text, colour: colours.box, place: [x1 * across - 1, y1 * down - 1], anchor: [0, 1] });
   }
+  if (captions) drawCaptions(ctx, w, h, words);
   ctx.restore();
 }
 

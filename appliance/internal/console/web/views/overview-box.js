@@ -40,8 +40,9 @@ function camerasFact(cameras) {
 }
 
 /** @type {(report: any) => Fact[]} */
-function gpuFacts({ gpus, gpu_temperature_c: heat }) {
-  if (gpus.length === 0) return [{ name: "GPU", value: "None found" }];
+function gpuFacts({ gpus, engine, gpu_temperature_c: heat }) {
+  // A card that runs a model is there, even if its driver gives no readings.
+  if (gpus.length === 0) return [{ name: "GPU", value: engine === "cpu" || engine === "none" ? "None found" : unknown }];
   // With several cards the temperature is the hottest's, and the status does not say which that is.
   const temperature = heat == null ? unknown : `${number(heat)} °C`;
   const cards = gpus.map((/** @type {any} */ gpu, /** @type {number} */ i) => ({
@@ -87,6 +88,7 @@ function notices({ ready, store, last_reload: reload, cpu_fallback: fellBack, pa
   if (refused.length > 0) all.push({ level: "warn", title: "A model's new version was refused, so its old one still runs.", lines: refused });
   if (fellBack) {
     const lines = passedOver.map((/** @type {any} */ { model, engine, reason }) => `${model} is not on ${engineName(engine)}: ${reason}`);
+    lines.push("Run gantry doctor to see what to mend. If this box is meant to use its CPU, set models.engine to cpu.");
     all.push({ level: "warn", title: "Detection has fallen back to the CPU, which is much slower than a GPU.", lines });
   }
   if (!ready) all.push({ level: "", title: "Gantry is starting or stopping.", lines: ["Nothing is counted until its models have loaded, which can take minutes the first time."] });

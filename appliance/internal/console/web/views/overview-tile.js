@@ -10,6 +10,7 @@ import { livePicture } from "../lib/picture.js";
  * @property {(camera: any | null) => void} update takes the camera from the status, or null without contact
  * @property {(shapes: import("../lib/overlay.js").Shapes) => void} setShapes
  * @property {(size: import("../lib/live.js").Size) => void} setSize
+ * @property {() => boolean} isCalm whether it has nothing to complain of
  * @property {() => void} remove
  */
 
@@ -62,5 +63,5 @@ export function tile(name, viewSignal) {
     life.abort();
     element.remove();
   }
-  return { element, update, setShapes: picture.setShapes, setSize: picture.setSize, remove };
+  return { element, update, setShapes: picture.setShapes, setSize: picture.setSize, isCalm: () => trouble.hidden, remove };
 }

@@ -1,7 +1,6 @@
 // The box and all of its cameras at a glance.
 import { el, fill, heading, placeholder } from "../lib/dom.js";
 import { link } from "../lib/format.js";
-import { troubles } from "../lib/health.js";
 import { onSettings } from "../lib/settings.js";
 import { onStatus } from "../lib/status.js";
 import { boxSummary } from "./overview-box.js";
@@ -10,8 +9,11 @@ import { tile } from "./overview-tile.js";
 // So few cameras get tiles that are larger than a tile's picture.
 const fewCameras = 2;
 
-/** The least width of a tile in pixels. @type {(cameras: number) => number} */
-const tileWidth = (cameras) => (cameras <= fewCameras ? 520 : cameras <= 6 ? 360 : cameras <= 12 ? 300 : 220);
+/** The least width of a tile. @type {(cameras: number) => string} */
+function tileWidth(cameras) {
+  if (cameras <= fewCameras) return `max(${cameras === 1 ? 520 : 360}px, 40%)`;
+  return `${cameras <= 6 ? 360 : cameras <= 12 ? 300 : 220}px`;
+}
 
 /** @type {(mayAdd: boolean) => HTMLElement} */
 const emptyState = (mayAdd) =>
@@ -36,7 +38,7 @@ export function show(root, { signal, session }) {
   const summary = boxSummary();
   const grid = el("ul", { class: "tiles", "aria-label": "Cameras" });
   const empty = emptyState(mayAdd);
-  const allWell = Object.assign(placeholder("No camera has a fault or a warning."), { hidden: true });
+  const allWell = Object.assign(placeholder("No camera has a fault, a warning or a raised rule."), { hidden: true });
   const onlyFaults = el("button", { "aria-pressed": "false", hidden: true, onclick: toggle }, "Only faults");
   const page = el("div", {},
     heading("Overview", onlyFaults, mayAdd && el("a", { class: "button", href: link("add") }, "Add camera")),
@@ -61,7 +63,7 @@ export function show(root, { signal, session }) {
       wanted.setSize(names.length <= fewCameras ? "full" : "tile");
       if (grid.children[i] !== wanted.element) grid.insertBefore(wanted.element, grid.children[i] ?? null);
     });
-    grid.style.setProperty("--tile", `${tileWidth(names.length)}px`);
+    grid.style.setProperty("--tile", tileWidth(names.length));
   }
 
   function update() {
@@ -71,9 +73,8 @@ export function show(root, { signal, session }) {
     onlyFaults.hidden = tiles.size < 2;
     const filtered = report !== null && !onlyFaults.hidden && onlyFaults.ariaPressed === "true";
     for (const [name, each] of tiles) {
-      const camera = cameras.get(name) ?? null;
-      each.update(camera);
-      each.element.hidden = filtered && troubles(camera).length === 0;
+      each.update(cameras.get(name) ?? null);
+      each.element.hidden = filtered && each.isCalm();
     }
     grid.hidden = [...tiles.values()].every(({ element }) => element.hidden);
     allWell.hidden = !(filtered && grid.hidden);
