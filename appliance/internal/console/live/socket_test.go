@@ -27,7 +27,7 @@ func newServer(t *testing.T) server {
 	r, mux := newRig(t, 0), http.NewServeMux()
 	r.Routes(func(pattern string, _ access.Role, h http.Handler) { mux.Handle(pattern, h) })
 	s := server{r, httptest.NewTLSServer(mux)}
-	t.Cleanup(s.Server.Close)
+	t.Cleanup(s.Close)
 	return s
 }
 
