@@ -90,6 +90,7 @@ func TestConsoleTestsAndAddsACamera(t *testing.T) {
 	page.Open(tapped.url + "/#/add")
 	logIn(page, viewer)
 	page.AwaitText(".notice", "may only view")
+	page.ExpectStatus(http.StatusUnauthorized) // a call may be under way
 	page.Click("#user button", "Log out")
 	logIn(page, administrator)
 	page.AwaitText(`#outcome[data-state="untested"]`, "")

@@ -12,6 +12,7 @@ import (
 
 	"gantry/appliance/internal/testbrowser"
 	"gantry/internal/testenv"
+	"gantry/internal/testmodel"
 )
 
 // turnedCard is a JPEG stored 320 by 180, whose EXIF says to stand it upright.
@@ -48,13 +49,17 @@ func TestConsoleShowsModelsAndTheBoxesInAPicture(t *testing.T) {
 	broken := filepath.Join(s.dir, "state", "models", "<b>broken")
 	check(t, os.MkdirAll(filepath.Join(broken, "1"), 0o755))
 	check(t, os.WriteFile(filepath.Join(broken, "config.pbtxt"), []byte("max_batch_size: many"), 0o644))
+	s.addModel("colour", s.write("colour.onnx", testmodel.Classifier(32)), "--labels", s.write("labels.txt", []byte("red\ngreen\nblue\n")))
 	s.configure("%s", settings)
 	page := s.run().visit("#/models")
 	logIn(page, viewer)
 
 	page.AwaitText(`[data-model="yolov8s"]`, engine)
 	order := testbrowser.Eval[[]string](page, `[...document.querySelectorAll("#models tbody")].map((group) => [...group.querySelectorAll("[data-model]")].map((row) => row.dataset.model).join(" "))`)
-	if want := []string{"<b>broken", "yolov8s_pipeline yolov8s_decode yolov8s_letterbox yolov8s yolov8s_nms"}; !slices.Equal(order, want) {
+	want := []string{
+		"<b>broken", "colour_pipeline colour_decode colour_preprocess colour colour_classify", "yolov8s_pipeline yolov8s_decode yolov8s_letterbox yolov8s yolov8s_nms",
+	}
+	if !slices.Equal(order, want) {
 		t.Errorf("the groups are %q", order)
 	}
 	page.AwaitText(".models-reason", "many")
@@ -114,4 +119,8 @@ func TestConsoleShowsModelsAndTheBoxesInAPicture(t *testing.T) {
 	page.AwaitText("#answer .bad", "huge.jpg: it is too large")
 	hand(paste, `new File([new Uint8Array(`+strings.ReplaceAll(fmt.Sprint(card), " ", ",")+`)], "pasted.jpg")`)
 	page.AwaitText(`#answer[data-state="done"]`, "pasted.jpg · 180 × 320")
+
+	page.TabTo("select[name=model]", "")
+	page.Press(testbrowser.Down)
+	page.AwaitText(`#answer[data-state="done"]`, ", with confidence ")
 }

@@ -51,11 +51,15 @@ export async function show(root, { signal, session, guard }) {
     url.value = address;
     names.suggest(camera.title);
     test.forget({ trust: true });
-    url.focus();
     // Discovery puts this word where a camera has a password in its stream's address.
     const blank = address.indexOf("=PASSWORD");
-    if (blank < 0) test.run();
-    else url.setSelectionRange(blank + 1, blank + "=PASSWORD".length);
+    if (blank < 0) {
+      test.run();
+      test.element.focus();
+    } else {
+      url.focus();
+      url.setSelectionRange(blank + 1, blank + "=PASSWORD".length);
+    }
   }
 
   /** @param {...HTMLElement} notices */
@@ -114,7 +118,7 @@ export async function show(root, { signal, session, guard }) {
           el("h2", {}, "1 · Connect"),
           field("Stream address, or USB device", url),
           el("div", { class: "add-pair" }, field("Username", username), field("Password", password)),
-          el("div", { class: "actions" }, el("button", { id: "test" }, "Test connection"),
+          el("div", { class: "actions" }, el("button", {}, "Test connection"),
             el("span", { class: "faint" }, "Tries the login once."))),
         findPanel(signal, site, login, use)),
       el("div", { class: "stack" },

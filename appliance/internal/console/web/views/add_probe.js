@@ -31,6 +31,7 @@ function pictureOf(base64) {
  */
 export function testPanel(signal, connection, onChange) {
   const body = el("div", { class: "stack", id: "outcome" });
+  const element = el("section", { class: "panel", tabindex: -1 }, el("h2", {}, "2 · Check the picture"), body);
   /** @type {Outcome | null} */
   let outcome = null;
   /** @type {Promise<Outcome | null> | null} */
@@ -53,7 +54,7 @@ export function testPanel(signal, connection, onChange) {
     function trust() {
       fingerprint = offered;
       run();
-      document.getElementById("test")?.focus();
+      element.focus();
     }
     return el("div", { class: "stack" }, el("code", { class: "add-wrap" }, offered.replace(/..(?!$)/g, "$&:")),
       el("div", {}, el("button", { type: "button", onclick: trust }, "Trust this certificate and test again")));
@@ -104,5 +105,5 @@ export function testPanel(signal, connection, onChange) {
   }
 
   wait("untested", "Test the connection to see the camera's picture.");
-  return { element: el("section", { class: "panel" }, el("h2", {}, "2 · Check the picture"), body), run, forget, settings, outcome: () => outcome };
+  return { element, run, forget, settings, outcome: () => outcome };
 }

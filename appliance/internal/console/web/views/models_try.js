@@ -9,6 +9,7 @@ import { answerView } from "./models_answer.js";
 // The server's limit on a request. It would hang up on a larger one, which a browser reports as no answer.
 const maxBytes = 64 * 2 ** 20;
 const signatures = [[0xff, 0xd8], [0x89, 0x50, 0x4e, 0x47]];
+const forProgrammers = /^input image_raw: | With curl, .*/g;
 
 /** @type {(word: string) => string} */
 const shellQuoted = (word) => `'${word.replaceAll("'", "'\\''")}'`;
@@ -52,6 +53,7 @@ export function tryPanel(signal, login) {
   /** @type {File | undefined} */
   let file;
   let attempt = new AbortController();
+  let sending = Promise.resolve();
   signal.addEventListener("abort", () => attempt.abort());
 
   /** A classifier takes no confidence. @returns {string} */
@@ -63,18 +65,25 @@ export function tryPanel(signal, login) {
     setText(command, curl(file?.name ?? "photo.jpg", path(), login));
   }
 
-  async function detect() {
+  /** @type {(sent: File, wanted: AbortSignal) => Promise<void>} */
+  async function send(sent, wanted) {
+    try {
+      wanted.throwIfAborted();
+      await checkFile(sent);
+      await answer.show(sent, await call(path(), { body: sent, signal }), wanted);
+    } catch (error) {
+      if (!wanted.aborted) answer.fail(notice("bad", `${sent.name}: ${error.message.replace(forProgrammers, "")}`));
+    }
+  }
+
+  // A request under way is left to end, as a cancelled one would count among the model's failures.
+  function detect() {
     showSettings();
     if (!file) return;
     attempt.abort();
-    const [{ signal }, sent] = [(attempt = new AbortController()), file];
+    const [{ signal: wanted }, sent] = [(attempt = new AbortController()), file];
     answer.waitFor(sent);
-    try {
-      await checkFile(sent);
-      await answer.show(sent, await call(path(), { body: sent, signal }), signal);
-    } catch (error) {
-      if (!signal.aborted) answer.fail(notice("bad", `${sent.name}: ${error.message.replace(/\. With curl, .*/, ".")}`));
-    }
+    sending = sending.then(() => send(sent, wanted));
   }
 
   /** @param {FileList | null | undefined} files */
@@ -82,7 +91,8 @@ export function tryPanel(signal, login) {
     if (!files?.length || element.hidden) return;
     [file] = files;
     chooser.value = ""; // so that the same file can be chosen again
-    await detect();
+    detect();
+    await sending;
     element.scrollIntoView({ block: "nearest" });
   }
 
