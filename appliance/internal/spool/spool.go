@@ -191,13 +191,11 @@ func (f *File) Scan(after uint64, visit func(Entry) bool) error {
 func (f *File) ScanBack(before uint64, visit func(Entry) bool) error {
 	return f.handle.view(func(tx *bolt.Tx) error {
 		cursor := tx.Bucket(eventsBucket).Cursor()
-		key, sealed := cursor.Seek(positionKey(before))
-		if key == nil {
-			key, sealed = cursor.Last()
-		} else {
-			key, sealed = cursor.Prev()
+		first := cursor.Prev
+		if found, _ := cursor.Seek(positionKey(before)); found == nil {
+			first = cursor.Last
 		}
-		for ; key != nil; key, sealed = cursor.Prev() {
+		for key, sealed := first(); key != nil; key, sealed = cursor.Prev() {
 			entry, err := decodeEntry(key, sealed)
 			if err != nil || !visit(entry) {
 				return err
