@@ -117,7 +117,9 @@ func TestAnotherSiteGetsNothingThroughTheBrowser(t *testing.T) {
 		mark := fmt.Sprint("/v2/repository/models/mark", len(c.box.stderr.String()), "/unload")
 		request := must(http.NewRequest(http.MethodPost, "http://"+box+mark, nil))(t)
 		request.Header.Set("Authorization", "Bearer "+administrator)
-		must(http.DefaultClient.Do(request))(t).Body.Close()
+		response, err := http.DefaultClient.Do(request)
+		check(t, err)
+		response.Body.Close()
 		if c.box.await(&c.box.stderr, mark); changes() > before {
 			got += " change"
 		}
