@@ -8,8 +8,14 @@ import (
 
 // Keys for Press.
 const (
-	Tab, Enter, Escape, Delete = kb.Tab, kb.Enter, kb.Escape, kb.Delete
-	Left, Right, Up, Down      = kb.ArrowLeft, kb.ArrowRight, kb.ArrowUp, kb.ArrowDown
+	Tab    = kb.Tab
+	Enter  = kb.Enter
+	Escape = kb.Escape
+	Delete = kb.Delete
+	Left   = kb.ArrowLeft
+	Right  = kb.ArrowRight
+	Up     = kb.ArrowUp
+	Down   = kb.ArrowDown
 )
 
 // Point is a place on an element, in fractions of its size from the top left.

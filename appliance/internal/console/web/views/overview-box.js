@@ -87,7 +87,9 @@ function notices({ ready, store, last_reload: reload, cpu_fallback: fellBack, pa
   const refused = reload?.refused_models?.filter((/** @type {string} */ why) => !reload.error.includes(why)) ?? [];
   if (refused.length > 0) all.push({ level: "warn", title: "A model's new version was refused, so its old one still runs.", lines: refused });
   if (fellBack) {
-    const lines = passedOver.map((/** @type {any} */ { model, engine, reason }) => `${model} is not on ${engineName(engine)}: ${reason}`);
+    // CUDA is the last resort before the CPU, so its reasons are the ones that matter.
+    const lastResorts = passedOver.filter((/** @type {any} */ { engine }) => engine === "cuda");
+    const lines = (lastResorts.length > 0 ? lastResorts : passedOver).map((/** @type {any} */ { model, engine, reason }) => `${model} is not on ${engineName(engine)}: ${reason}`);
     lines.push("Run gantry doctor to see what to mend. If this box is meant to use its CPU, set models.engine to cpu.");
     all.push({ level: "warn", title: "Detection has fallen back to the CPU, which is much slower than a GPU.", lines });
   }
