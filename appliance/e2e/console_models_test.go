@@ -117,7 +117,7 @@ func TestConsoleShowsModelsAndTheBoxesInAPicture(t *testing.T) {
 	const drop, paste = `new DragEvent("drop", {dataTransfer: data, bubbles: true})`, `new ClipboardEvent("paste", {clipboardData: data, bubbles: true})`
 	hand(drop, `new File([new Uint8Array([255, 216]), new Uint8Array(64 << 20)], "huge.jpg")`)
 	page.AwaitText("#answer .bad", "huge.jpg: it is too large")
-	hand(paste, `new File([new Uint8Array(`+strings.ReplaceAll(fmt.Sprint(card), " ", ",")+`)], "pasted.jpg")`)
+	hand(paste, `new File([new Uint8Array(`+strings.ReplaceAll(fmt.Sprintf("%d", card), " ", ",")+`)], "pasted.jpg")`)
 	page.AwaitText(`#answer[data-state="done"]`, "pasted.jpg · 180 × 320")
 
 	page.TabTo("select[name=model]", "")
