@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"runtime/debug"
+	"syscall"
 	"time"
 
 	bolt "go.etcd.io/bbolt"
@@ -113,6 +114,7 @@ func (h *handle) view(read func(*bolt.Tx) error) error {
 			if err := h.follows(tx.ID()); err != nil {
 				return err
 			}
+			defer h.unmapPages(tx)
 			return read(tx)
 		})
 	})
@@ -124,6 +126,7 @@ func (h *handle) update(write func(*bolt.Tx) error) error {
 			if err := h.follows(tx.ID() - 1); err != nil {
 				return err
 			}
+			defer h.unmapPages(tx)
 			return write(tx)
 		})
 	})
@@ -134,6 +137,12 @@ func (h *handle) update(write func(*bolt.Tx) error) error {
 		h.info = info
 	}
 	return err
+}
+
+// unmapPages leaves the pages that were read to the kernel's cache. Otherwise resident memory would grow with the
+// file, and look like a leak. Only an open transaction keeps the mapping where it is.
+func (h *handle) unmapPages(tx *bolt.Tx) {
+	_, _, _ = syscall.Syscall(syscall.SYS_MADVISE, h.db.Info().Data, uintptr(min(tx.Size(), h.info.Size())), syscall.MADV_DONTNEED)
 }
 
 func (h *handle) close() {
