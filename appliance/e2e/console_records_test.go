@@ -143,6 +143,7 @@ func browseTags(t *testing.T, page *testbrowser.Page) {
 	page.Click("button", "Next")
 	page.AwaitText(".pager", "101 to ")
 	page.Type("input[name=search]", "onerror reason_code")
+	page.AwaitText(".pager", "1 to 3 of 3")
 	page.AwaitText("[data-protocol=modbus] header", markupCamera)
 	page.AwaitText("[data-protocol=mqtt] header", "gantry/line3/cameras/"+markupCamera+"/state")
 	if rows := offeredCSV(t, page); len(rows) != 4 || rows[1][1] != "'"+markupCamera || page.Count("main img") > 0 {
