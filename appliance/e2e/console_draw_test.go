@@ -83,7 +83,8 @@ func TestDrawnLineCountsTheWayThatItsArrowShows(t *testing.T) {
 	page.Screenshot("draw-line")
 	page.Click("button", "Freeze")
 	saveDrawing(page)
-	c.expectInConfig("# Ask maintenance before moving this camera.", "# over the door", walkerRules[strings.Index(walkerRules, "zones:"):],
+	c.expectInConfig("# Ask maintenance before moving this camera.", "# over the door",
+		"{name: bay, classes: [person], polygon: [[0.5, 0], [1, 0], [1, 1], [0.5, 1]]}",
 		"{name: gate, from: [0.5, 1], to: [0.5, 0]}", "from: [0.56, 1]", "to: [0.2, 0]")
 
 	for _, direction := range []string{"in", "out"} {
