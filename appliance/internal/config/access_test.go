@@ -138,6 +138,8 @@ func TestParseAndTwoLoadsGiveEqualConfigs(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
+	equal(t, parsed.Digest, DigestOf([]byte(text)))
+	parsed.Digest = loaded.Digest
 	equal(t, parsed, loaded)
 	equal(t, []any{parsed.Path, parsed.Server.Access.TLS}, []any{s.dir + "/gantry.yaml", access.TLS{CertFile: c.Cert, KeyFile: c.Key}})
 }

@@ -66,6 +66,7 @@ func (s site) load(text string) *Config {
 	if err != nil {
 		s.t.Fatal(err)
 	}
+	config.Digest = Digest{} // it tells spellings apart
 	return config
 }
 
@@ -125,7 +126,8 @@ func TestEveryKey(t *testing.T) {
 	equal(t, got.MQTT, &publish.Config{Prefix: "plant/vision", ClientID: "box-3", Brokers: []broker.Broker{
 		{Address: "first:1883", Username: "box"}, {Address: "second:1884", Username: "box", Password: "p@ss"},
 	}})
-	got.MQTT, got.Digest = nil, Digest{}
+	equal(t, got.DefaultSource.Username, "viewer")
+	got.MQTT, got.DefaultSource = nil, sources.Config{}
 	for i := range got.Cameras { // these have a test of their own
 		got.Cameras[i].View, got.Cameras[i].Feed, got.Cameras[i].ModelLabels = pipeline.ViewConfig{}, feed.Camera{}, nil
 	}
@@ -215,7 +217,6 @@ func TestTheSampleHoldsTheDefaults(t *testing.T) {
 	// Only the repository must exist.
 	got := s.load(strings.Replace(sampleConfig(t), "# repository: /srv/models", "repository: models", 1))
 	want := s.load("models: {repository: models}\ncameras: [{name: dock, url: 'rtsp://127.0.0.1:8554/cam'}]")
-	want.Digest = got.Digest
 	equal(t, got, want)
 }
 

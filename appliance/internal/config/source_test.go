@@ -91,7 +91,7 @@ func TestTrustFaultsAreReportedOnceAtTheirKey(t *testing.T) {
 
 func TestARunningModelsLabelsStandInForTheFiles(t *testing.T) {
 	s := newSite(t)
-	s.faults(inCamera + "classes: Forklift")
+	equal(t, len(s.faults(inCamera+"classes: Forklift").List), 1)
 	got, err := LoadServing(s.dir+"/gantry.yaml", map[string][]string{"yolov8s": {"forklift"}})
 	if err != nil {
 		t.Fatal(err)

@@ -48,7 +48,7 @@ func removeRecord(stateDir string) error {
 func (f File) Recover() (restored bool, err error) {
 	path := filepath.Join(f.StateDir, recordFile)
 	if _, err := os.Stat(path); err != nil {
-		return false, nil //nolint:nilerr // a state_dir that cannot be read is reported when it is opened
+		return false, nil // a state_dir that cannot be read is reported when it is opened
 	}
 	folder, err := os.Open(f.StateDir)
 	if err != nil {
