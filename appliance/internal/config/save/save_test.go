@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"os/signal"
 	"path/filepath"
 	"strings"
@@ -115,6 +116,15 @@ func TestAnUndoLeavesNoTrace(t *testing.T) {
 
 // A limit on the size of files stands in for a full disk: a write gets part of the way.
 func TestAFullDiskLeavesTheOldFile(t *testing.T) {
+	// The limit is the whole process's, and would cut short the files that `go test` keeps.
+	if os.Getenv("GANTRY_TEST_CHILD") == "" {
+		child := exec.Command(os.Args[0], "-test.run=^"+t.Name()+"$", "-test.v")
+		child.Env = append(os.Environ(), "GANTRY_TEST_CHILD=1", "GORACE=atexit_sleep_ms=0")
+		if output, err := child.CombinedOutput(); err != nil || !strings.Contains(string(output), "--- PASS") {
+			t.Errorf("%v\n%s", err, output)
+		}
+		return
+	}
 	signal.Ignore(unix.SIGXFSZ)
 	f, inPlace := newFile(t), newFile(t)
 	must(t, os.Link(inPlace.Path, filepath.Join(t.TempDir(), "link")))
