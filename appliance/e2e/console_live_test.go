@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"testing"
 
+	"github.com/coder/websocket"
+
 	"gantry/appliance/internal/testbroker"
 	"gantry/appliance/internal/testbrowser"
 )
@@ -48,4 +50,32 @@ func TestThePageSharesOneSocketAndKeepsItOnlyWhileItLooks(t *testing.T) {
 	awaitViewers(1)
 	run(`stops.forEach((stop) => stop())`)
 	awaitViewers(0)
+}
+
+func TestAPageSaysWhatItCannotShow(t *testing.T) {
+	t.Parallel()
+	_, entry := walkerCamera(t, "dock", 2, "")
+	c := startConsole(t, "", entry)
+	var other *websocket.Conn
+	for range 64 {
+		conn, _, err := websocket.Dial(t.Context(), "ws://"+c.box.address("http")+"/v1/console/live", nil) //nolint:bodyclose // the library owns it
+		if err != nil {
+			t.Fatal(err)
+		}
+		t.Cleanup(func() { _ = conn.CloseNow() })
+		other = conn
+	}
+	page := c.box.visit("#/camera/%E0")
+	page.AwaitText("#view", "There is no such page.")
+
+	page.ExpectError("WebSocket connection to")
+	page.Go("#/")
+	page.AwaitText("#refusal", "64 pages already watch")
+	_ = other.CloseNow()
+	page.Await(`document.querySelector(".picture").dataset.state === "live" && refusal.textContent === ""`)
+
+	page.Go("#/events")
+	page.AwaitText("[data-part=state]", "Following new events")
+	c.reload("", entry, "{name: later, url: 'http://"+c.box.address("http")+"/no-camera'}")
+	page.AwaitText(".notice.warn", "later (")
 }

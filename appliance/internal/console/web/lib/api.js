@@ -14,6 +14,8 @@ export class ApiError extends Error {
   }
 }
 
+const retryMs = 5000;
+
 /** Fires "expired" when the box no longer knows the session. */
 export const sessionEvents = new EventTarget();
 
@@ -52,6 +54,25 @@ export async function call(path, { method, json, body, token, signal } = {}) {
 export async function poll(intervalMs, signal, work) {
   while (!signal.aborted) {
     if (!document.hidden) await work();
-    await new Promise((resolve) => setTimeout(resolve, intervalMs));
+    await pause(intervalMs);
   }
+}
+
+/** Ends early when the tab is shown again, as all that it holds is old by then. @type {(ms: number) => Promise<void>} */
+const pause = (ms) => new Promise((resolve) => {
+  const end = () => {
+    clearTimeout(timer);
+    document.removeEventListener("visibilitychange", end);
+    resolve();
+  };
+  const timer = setTimeout(end, ms);
+  document.addEventListener("visibilitychange", end);
+});
+
+/**
+ * Nobody presses "Try again" on a wall display, so what failed while the box was away or starting is tried again unasked.
+ * @type {(error: any, signal: AbortSignal, again: () => void) => void}
+ */
+export function retryIfPassing(error, signal, again) {
+  if (error.status === 0 || error.status >= 500) setTimeout(() => signal.aborted || again(), retryMs);
 }

@@ -32,5 +32,10 @@ export const localTime = (time) => new Date(time).toLocaleString("sv-SE");
 /** @type {(code: string) => string} */
 export const words = (code) => code.replaceAll("_", " ");
 
+const engines = new Map([["cpu", "CPU"], ["cuda", "CUDA"], ["tensorrt", "TensorRT"]]);
+
+/** @type {(engine: string) => string} */
+export const engineName = (engine) => engine.replace(/\w+/g, (name) => engines.get(name) ?? name);
+
 /** @type {(...parts: string[]) => string} */
 export const link = (...parts) => `#/${parts.map(encodeURIComponent).join("/")}`;

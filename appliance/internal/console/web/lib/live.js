@@ -1,4 +1,5 @@
 // Live pictures, over one WebSocket for the whole page. It is open only while something is watched and the tab is seen.
+import { onStatus } from "./status.js";
 
 /**
  * @typedef {object} Frame A picture, and what was found in that very picture.
@@ -26,6 +27,8 @@ const silenceMs = 12000;
 const reuseMs = 2000;
 // How far two clocks may drift apart, as a share of the time passed.
 const drift = 0.001;
+// One failure may be a restart that the status has not told of yet.
+const failuresOfARefusal = 2;
 
 /** @type {Map<string, Camera>} */
 const cameras = new Map();
@@ -34,6 +37,8 @@ let connection;
 let retry = 0;
 let retryMs = firstRetryMs;
 let syncQueued = false;
+/** Connections in a row that never opened. */
+let failures = 0;
 
 /**
  * @param {string} name the camera's
@@ -57,6 +62,17 @@ export function watch(name, size, onFrame) {
   };
 }
 
+/**
+ * Tells with each status whether the box answers, and yet lets no socket open. A browser hides the reason from the page.
+ * @type {(signal: AbortSignal, listener: (refused: boolean) => void) => void}
+ */
+export function onRefusal(signal, listener) {
+  onStatus(signal, (report) => {
+    if (!report) failures = 0;
+    listener(cameras.size > 0 && failures >= failuresOfARefusal);
+  });
+}
+
 // Changes are gathered, so that a view with many tiles sends one list, and a change of view keeps the socket.
 function queueSync() {
   if (syncQueued) return;
@@ -73,7 +89,7 @@ function sync() {
   }
   if (cameras.size === 0 || document.hidden) {
     connection?.close();
-    connection = undefined;
+    [connection, failures] = [undefined, 0];
   } else if (connection) {
     connection.sendList();
   } else if (!retry) {
@@ -84,6 +100,7 @@ function sync() {
 document.addEventListener("visibilitychange", sync);
 
 function reconnectLater() {
+  if (!connection?.opened) failures++;
   connection?.close();
   connection = undefined;
   retry = setTimeout(() => {
@@ -111,6 +128,7 @@ function deliver(frame) {
 }
 
 class Connection {
+  opened = false;
   #socket;
   #closed = false;
   #silence = 0;
@@ -126,7 +144,10 @@ class Connection {
     url.protocol = url.protocol.replace("http", "ws");
     this.#socket = new WebSocket(url);
     this.#socket.binaryType = "arraybuffer";
-    this.#socket.onopen = () => this.sendList();
+    this.#socket.onopen = () => {
+      [this.opened, failures] = [true, 0];
+      this.sendList();
+    };
     this.#socket.onclose = reconnectLater;
     this.#socket.onmessage = ({ data }) => {
       retryMs = firstRetryMs;

@@ -2,6 +2,9 @@
 import { call } from "./api.js";
 import { onStatus } from "./status.js";
 
+// A call that hangs would hold back every later one.
+const patienceMs = 15000;
+
 /**
  * Fetches them now, and again after a reload, a loss of contact or a failure.
  * @param {AbortSignal} signal ends it
@@ -18,9 +21,9 @@ export function onSettings(signal, listener) {
     const state = `${report.ready} ${report.last_reload?.time}`;
     if (busy || state === fetchedFor) return;
     busy = true;
-    const answer = await call("v1/console/cameras", { signal }).catch(() => null);
+    const answer = await call("v1/console/cameras", { signal: AbortSignal.timeout(patienceMs) }).catch(() => null);
     busy = false;
-    if (!answer) return;
+    if (!answer || signal.aborted) return;
     fetchedFor = state;
     listener(new Map(answer.cameras.map((/** @type {any} */ camera) => [camera.name, camera])));
   });

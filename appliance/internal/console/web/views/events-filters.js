@@ -38,7 +38,7 @@ export function filterForm({ cameras, kinds, time }, [firstCamera = "", others =
   const spells = el("input", { name: "blind_spells", type: "checkbox", checked: !saved.has("no_spells") });
   const between = [field("From", from), field("Until", to)];
 
-  /** @type {(candidate: Camera) => boolean} */
+  /** @type {(candidate: {name: string}) => boolean} */
   const isChosen = ({ name }) => camera.value === "" || camera.value === name;
   const ruleNames = () => [...new Set(cameras.filter(isChosen).flatMap(({ rules }) => rules))].sort();
 
@@ -73,7 +73,7 @@ export function filterForm({ cameras, kinds, time }, [firstCamera = "", others =
     field("Camera", camera), field("Zone, line or rule", rule), field("Kind", kind), field("Time", period), between,
     el("label", { class: "filter-check" }, spells, "Always show blind spells and gaps"));
 
-  /** @type {(candidate: Camera) => boolean} */
+  /** @type {(candidate: {name: string, rules: string[]}) => boolean} */
   const concerns = (candidate) => isChosen(candidate) && (rule.value === "" || candidate.rules.includes(rule.value));
   return { element, query, concerns };
 }

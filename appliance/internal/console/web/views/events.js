@@ -1,5 +1,5 @@
 // The stored events, newest first. The first page follows new ones.
-import { call, poll } from "../lib/api.js";
+import { call, poll, retryIfPassing } from "../lib/api.js";
 import { el, fill, heading, notice, placeholder, setText } from "../lib/dom.js";
 import { localTime, words } from "../lib/format.js";
 import { onStatus } from "../lib/status.js";
@@ -38,8 +38,8 @@ export async function show(root, { args, signal }) {
   let page = null;
   /** @type {Event[]} */
   let blindAtStart = [];
-  /** @type {any} the box's status */
-  let report = null;
+  /** @type {any} the box's status: null without contact, undefined before the first */
+  let report;
   let query = new URLSearchParams();
   let loading = new AbortController();
   let [paused, behind] = [false, false];
@@ -73,6 +73,7 @@ export async function show(root, { args, signal }) {
       if (own.signal.aborted) return;
       const again = el("button", { type: "button", onclick: () => turn(error.status === 410 ? [] : cursors) }, "Try again");
       fill(outcome, el("div", { class: "stack event-failure" }, notice("bad", error.message), el("div", {}, again)));
+      retryIfPassing(error, own.signal, () => turnTo(cursors));
     }
   }
 
@@ -118,16 +119,22 @@ export async function show(root, { args, signal }) {
     const nothing = page?.kept_since ? "No stored event matches these filters." : "No events yet. They appear here as they happen.";
     fill(outcome, events.length === 0 && placeholder(nothing));
     setText(ending, last && page.kept_since ? `End of the list. The store goes back to ${localTime(page.kept_since)}.` : "");
-    setText(state, !page ? "" : trail.length > 0 ? `Page ${trail.length + 1}` : paused ? "Paused" : behind ? "Not following: no answer" : "Following new events");
-    state.className = behind && !paused ? "badge bad" : "faint";
+    showState();
     pause.hidden = trail.length > 0;
     newest.disabled = newer.disabled = trail.length === 0;
     older.disabled = !page?.older;
   }
 
+  function showState() {
+    const lost = page !== null && trail.length === 0 && !paused && (behind || report === null);
+    setText(state, !page ? "" : trail.length > 0 ? `Page ${trail.length + 1}` : paused ? "Paused" : lost ? "Not following: no answer" : "Following new events");
+    state.className = lost ? "badge bad" : "faint";
+  }
+
   function showBlindNow() {
-    const concerned = choices.cameras.filter(filters.concerns).map((camera) => camera.name);
-    const blind = (report?.cameras ?? []).filter((camera) => camera.quality !== "good" && concerned.includes(camera.name));
+    // The status also has the cameras and shapes that were added since this view was opened.
+    const blind = (report?.cameras ?? []).filter(({ name, quality, zones, lines, rules }) =>
+      quality !== "good" && filters.concerns({ name, rules: [zones, lines, rules].flatMap((part) => Object.keys(part ?? {})) }));
     const alarm = report?.store.alarm;
     setText(blindNow, [
       blind.length > 0 && `Blind now, so nothing is counted: ${some(blind.map((camera) => `${camera.name} (${words(camera.reason)})`))}.`,
@@ -140,6 +147,7 @@ export async function show(root, { args, signal }) {
   fill(root, heading("Events", state, pause, download), el("div", { class: "stack" }, filters.element, blindNow, hint, list, pager));
   onStatus(signal, (latest) => {
     report = latest;
+    showState();
     showBlindNow();
   });
   await turnTo([]);

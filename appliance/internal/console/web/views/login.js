@@ -3,9 +3,10 @@ import { el, field, fill, notice } from "../lib/dom.js";
 
 /**
  * @param {HTMLElement} root
+ * @param {boolean} expired whether the box ended the last login
  * @returns {Promise<import("../app.js").Session>} once the box has taken a token
  */
-export function logIn(root) {
+export function logIn(root, expired) {
   return new Promise((resolve) => {
     const token = el("input", { type: "password", name: "token", autocomplete: "current-password", required: true });
     const outcome = el("div", { hidden: true });
@@ -28,6 +29,7 @@ export function logIn(root) {
 
     fill(root, el("form", { class: "login panel stack", onsubmit: submit },
       el("h1", {}, "Log in"),
+      expired && notice("warn", "Your login has ended, so nothing is being shown."),
       field("Token", token),
       outcome,
       el("button", { class: "primary" }, "Log in"),

@@ -76,8 +76,9 @@ export function answerView(signal) {
     async show(file, answer, attempt) {
       // Only now, as the box has refused any picture too large to hold. Both turn it as its EXIF says.
       const bitmap = shown?.file === file ? shown.bitmap : await createImageBitmap(file).catch(() => null);
-      if (attempt.aborted) return;
       const agreed = bitmap?.width === answer.width && bitmap.height === answer.height;
+      if (bitmap !== shown?.bitmap && (attempt.aborted || !agreed)) bitmap?.close();
+      if (attempt.aborted) return;
       shown = agreed ? { file, bitmap, answer } : null;
       canvas.ariaLabel = `${file.name}: ${summary(answer)}`;
       fill(element, agreed ? screen : notice("warn", "This browser cannot show the picture as the box read it."),

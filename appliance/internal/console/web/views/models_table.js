@@ -1,6 +1,6 @@
 // Each version's state and statistics, with an ensemble's steps under it.
 import { el, fill, placeholder, setText } from "../lib/dom.js";
-import { localTime, number, unknown } from "../lib/format.js";
+import { engineName, localTime, number, unknown } from "../lib/format.js";
 
 /** @typedef {import("./models.js").Version} Version */
 
@@ -92,7 +92,7 @@ export function modelTable() {
       for (const { version: { name, version, config }, engine, cells } of rows) {
         const own = config && statistics.find((s) => s.name === name && s.version === version);
         const runs = config && engines.find((e) => e.model === name && e.version === version);
-        setText(engine, runs ? `${runs.engine} ${runs.precision}` : kindOf(config));
+        setText(engine, runs ? `${engineName(runs.engine)} · ${runs.precision}` : kindOf(config));
         figures.forEach(([, figure], i) => setText(cells[i], own ? figure(own) : none));
       }
     },

@@ -1,22 +1,17 @@
 // The box itself on the overview: a strip of facts, and a notice for each thing that needs a person.
 import { el, notice } from "../lib/dom.js";
-import { bytes, duration, localTime, number, unknown, words } from "../lib/format.js";
+import { bytes, duration, engineName, localTime, number, unknown, words } from "../lib/format.js";
 import { keepList } from "../lib/redraw.js";
 
 /** @typedef {import("../lib/health.js").Level} Level */
 /** @typedef {{name: string, value: string, note?: string, level?: Level}} Fact */
 /** @typedef {{level: Level, title: string, lines: string[]}} Notice */
 
-const engines = new Map([["cpu", "CPU"], ["cuda", "CUDA"], ["tensorrt", "TensorRT"]]);
-
 const alarms = new Map([
   ["disk_full", ["The disk is full.", "Events and totals may not survive a restart. Make room on the disk of state_dir."]],
   ["write_failed", ["The store cannot be written.", "Events and totals may not survive a restart. Check the disk of state_dir."]],
   ["damaged", ["The store was found damaged, and a new one was started.", "Stored events may be lost, and totals may have begun again from 0. The log has more."]],
 ]);
-
-/** @type {(engine: string) => string} */
-const engineName = (engine) => engine.replace(/\w+/g, (name) => engines.get(name) ?? name);
 
 /** Models may differ, and then each is a list with commas. @type {(engine: string | null, precision: string | null) => string} */
 const engineText = (engine, precision) =>

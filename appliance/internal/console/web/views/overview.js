@@ -41,7 +41,7 @@ export function show(root, { signal, session }) {
   const allWell = Object.assign(placeholder("No camera has a fault, a warning or a raised rule."), { hidden: true });
   const onlyFaults = el("button", { "aria-pressed": "false", hidden: true, onclick: toggle }, "Only faults");
   const page = el("div", {},
-    heading("Overview", onlyFaults, mayAdd && el("a", { class: "button", href: link("add") }, "Add camera")),
+    heading("Overview", onlyFaults, mayAdd && el("a", { class: "button", href: link("add") }, "Add a camera")),
     el("div", { class: "stack" }, summary.facts, summary.notices, grid, empty, allWell));
 
   function toggle() {

@@ -31,7 +31,7 @@ export async function show(root, { args: [firstCamera = "", firstProtocol = "", 
   const search = el("input", { name: "search", type: "search", maxlength: 64, placeholder: "Name, topic or register", value: firstSearch, oninput: typed });
   const protocol = select("protocol", [["", "All protocols"], ...protocols.map((name) => [name, protocolNames[name]])], firstProtocol);
   const camera = select("camera", [["", "All"], [boxChoice, "The box itself"], ...cameras.map((name) => [name, name])], firstCamera);
-  const download = el("a", { class: "button", download: true }, "Download CSV");
+  const download = el("a", { class: "button", download: true }, "Export CSV");
   const tables = tagTables();
   const [failure, noBroker, outcome] = [notice("bad"), notice("warn"), placeholder("Loading…")];
   const [top, bottom] = [pager(turn), pager(turn)];
