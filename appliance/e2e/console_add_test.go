@@ -79,6 +79,32 @@ func onvifDevice(t *testing.T, stream string) string {
 	return server.Listener.Addr().String()
 }
 
+func TestConsoleSendsTheStoredLoginOnlyIfTicked(t *testing.T) {
+	t.Parallel()
+	var sent atomic.Bool
+	camera := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if _, password, _ := r.BasicAuth(); password == secret {
+			sent.Store(true)
+			http.NotFound(w, r)
+			return
+		}
+		w.Header().Set("WWW-Authenticate", `Basic realm="camera"`)
+		w.WriteHeader(http.StatusUnauthorized)
+	}))
+	t.Cleanup(camera.Close)
+	page := startConsole(t, "camera_defaults: {username: viewer, password: '"+secret+"'}").box.visit("#/add")
+	page.Type("input[name=url]", camera.URL)
+	page.Press(testbrowser.Enter)
+	page.AwaitText("#outcome .bad", "The camera wants a login.")
+	if sent.Load() {
+		t.Error("the stored login was sent unasked")
+	}
+	page.Click("input[name=default_login]", "")
+	page.Click("button", "Test connection")
+	page.AwaitText("#outcome .bad", "status 404")
+	page.Screenshot("add-stored-login")
+}
+
 func TestConsoleTestsAndAddsACamera(t *testing.T) {
 	t.Parallel()
 	settings, viewer, administrator := withTokens(t)

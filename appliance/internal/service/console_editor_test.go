@@ -1,16 +1,22 @@
 package service
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"io"
+	"log/slog"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
 	"testing"
+
+	"gantry/appliance/internal/access"
+	"gantry/appliance/internal/console/editor"
 )
 
 const gateLine = `"lines": [{"name": "gate", "from": [0.5, 1], "to": [0.5, 0]}]`
@@ -137,4 +143,53 @@ func TestARefusedSaveChangesNothing(t *testing.T) {
 	}
 	revision, _ = s.cameraSettings()
 	s.refusesSave("PUT", "/dock/shapes", revision, gateLine, 403, "may not write")
+}
+
+func TestANewCameraHasTheStoredLoginOnlyIfAskedFor(t *testing.T) {
+	s := newSite(t, "cameras: [{name: dock}]")
+	s.up("dock")
+	if _, listed := s.cameraSettings(); !strings.Contains(listed, `"default_login":false`) {
+		t.Error(listed)
+	}
+	s.write("shared.password", "s3cret")
+	s.write("gantry.yaml", strings.Replace(s.configText(), "camera_defaults: {", "camera_defaults: {username: viewer, password_file: shared.password, ", 1))
+	if _, err := s.Reload(t.Context(), "test"); err != nil {
+		t.Fatal(err)
+	}
+	for i, c := range []struct{ inURL, fields, want string }{
+		{"", "", ":"},
+		{"", `, "username": "me"`, "me:"},
+		{"me@", "", ":"},
+		{"", `, "password": "mine"`, ":mine"},
+		{"", `, "default_login": true`, "viewer:s3cret"},
+	} {
+		revision, listed := s.cameraSettings()
+		status, body := s.askEditor("POST", "", revision, fmt.Sprintf(`"name": "new%d", "url": "http://%s%s/v1/none"%s`, i, c.inURL, s.http, c.fields))
+		if status != http.StatusOK || !strings.Contains(listed, `"default_login":true`) {
+			t.Fatalf("%+v: got %d %s after %s", c, status, body, listed)
+		}
+		if got := s.Config().Cameras[i+1].Source; got.Username+":"+got.Password != c.want {
+			t.Errorf("%+v: the login is %s:%s", c, got.Username, got.Password)
+		}
+	}
+}
+
+// stoppingBox is told to stop once the file has been written.
+type stoppingBox struct{ editor.Box }
+
+func (stoppingBox) BetweenReloads(_ context.Context, _ string, work func(func() ([]string, error))) error {
+	work(func() ([]string, error) { return nil, errStopping })
+	return nil
+}
+
+func TestASaveThatAStopCutsShortIsUndoneAndSaysSo(t *testing.T) {
+	s := newSite(t, "cameras: [{name: dock}]")
+	s.up("dock")
+	mux := http.NewServeMux()
+	editor.New(stoppingBox{s}, slog.New(slog.DiscardHandler)).Routes(func(pattern string, _ access.Role, h http.Handler) { mux.Handle(pattern, h) })
+	server := httptest.NewServer(mux)
+	defer server.Close()
+	s.http = server.Listener.Addr().String()
+	revision, _ := s.cameraSettings()
+	s.refusesSave("PUT", "/dock/shapes", revision, gateLine, 503, "try again")
 }

@@ -6,10 +6,11 @@ import (
 	"strings"
 	"time"
 
+	"gantry/appliance/internal/console/editor"
 	"gantry/appliance/internal/daemon"
 )
 
-var errStopping = errors.New("the service is stopping; it reads the file at its next start")
+var errStopping = editor.ErrStopping
 
 // reloads is the record of the attempts so far.
 type reloads struct {

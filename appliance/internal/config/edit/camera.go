@@ -16,7 +16,7 @@ const (
 	defaultsKey = "camera_defaults"
 )
 
-// Camera is a new one. What is empty is left to camera_defaults.
+// Camera is a new one. What is empty is left to camera_defaults, but for the login.
 type Camera struct {
 	Name        string `json:"name"`
 	Title       string `json:"title"`
@@ -25,6 +25,8 @@ type Camera struct {
 	Password    string `json:"password"`
 	Fingerprint string `json:"fingerprint"`
 	Model       string `json:"model"`
+	// DefaultLogin allows the login of camera_defaults to be sent to the address.
+	DefaultLogin bool `json:"default_login"`
 }
 
 // AddCamera returns the content of the running config's file with one more camera. The caller checks that with config.Parse.
@@ -33,12 +35,12 @@ func AddCamera(running *config.Config, content []byte, camera Camera) ([]byte, e
 	if err := camera.check(running); err != nil {
 		return nil, err
 	}
-	entry := &value{form: config.Map}
+	entry, withheld := &value{form: config.Map}, camera.withheld(running)
 	for _, pair := range [][2]string{
 		{"name", camera.Name}, {"title", camera.Title}, {"url", camera.URL}, {"username", camera.Username},
 		{"password", camera.Password}, {"fingerprint", camera.Fingerprint}, {"model", camera.Model},
 	} {
-		if key, typed := pair[0], pair[1]; typed != "" {
+		if key, typed := pair[0], pair[1]; typed != "" || withheld[key] {
 			item := textValue(typed)
 			item.quoted = item.quoted || key == "password" // whoever changes it later will keep the quotes
 			entry.set(key, item)
@@ -49,6 +51,15 @@ func AddCamera(running *config.Config, content []byte, camera Camera) ([]byte, e
 		root.set(camerasKey, cameras)
 		return nil
 	})
+}
+
+// withheld has the keys that must be written even if empty, or the camera would be sent those of camera_defaults.
+func (c Camera) withheld(running *config.Config) map[string]bool {
+	if usb := strings.HasPrefix(c.URL, "/"); usb || c.DefaultLogin {
+		return nil
+	}
+	inherited := running.SourceAt(c.URL)
+	return map[string]bool{"username": inherited.Username != "", "password": inherited.Password != ""}
 }
 
 func (c Camera) check(running *config.Config) error {

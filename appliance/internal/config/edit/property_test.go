@@ -161,13 +161,13 @@ func TestTypedTextReadsBackExactly(t *testing.T) {
 		}
 		got, err := AddCamera(s.parse(t, content), content, camera)
 		if err != nil {
-			t.Errorf("seed %d: %q: %v", seed, camera, err)
+			t.Errorf("seed %d: %#v: %v", seed, camera, err)
 			continue
 		}
 		after := s.parse(t, got)
 		c := after.Cameras[len(after.Cameras)-1]
 		if read := (Camera{Name: c.Name, Title: c.Title, URL: c.Source.URL, Username: c.Source.Username, Password: c.Source.Password}); read != camera || after.Node != "" {
-			t.Errorf("seed %d: %q was read as %q", seed, camera, read)
+			t.Errorf("seed %d: %#v was read as %#v", seed, camera, read)
 		}
 	}
 }

@@ -84,7 +84,7 @@ func (e *Editor) save(ctx context.Context, revision string, next change) (saved,
 	}
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	refused := refuse(http.StatusServiceUnavailable, "Gantry is starting, reloading or stopping; try again shortly", nil)
+	refused := busy()
 	_ = e.box.BetweenReloads(ctx, by, func(reload func() ([]string, error)) { // if it fails, that refusal stands
 		e.saving.Lock()
 		defer e.saving.Unlock()
@@ -133,7 +133,9 @@ func (e *Editor) putInForce(now state, content []byte, by string, reload func() 
 		e.log.Error("the config was not saved", "err", err)
 		return nil, refuse(http.StatusInternalServerError, err.Error(), nil)
 	}
-	if changes, err = reload(); err != nil {
+	if changes, err = reload(); errors.Is(err, ErrStopping) { // whose words would promise that the next start has the change
+		refused = busy()
+	} else if err != nil {
 		refused = refuse(http.StatusUnprocessableEntity, "the reload was refused", describe(err, now.file.Path, content))
 	} else if err = written.Keep(); err != nil {
 		refused = refuse(http.StatusInternalServerError, err.Error(), nil)

@@ -7,6 +7,7 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"log/slog"
 	"net/http"
@@ -16,6 +17,9 @@ import (
 	"gantry/appliance/internal/config"
 	"gantry/appliance/internal/config/save"
 )
+
+// ErrStopping is the error of a Box's reload that was given up for its stop.
+var ErrStopping = errors.New("the service is stopping; it reads the file at its next start")
 
 // Box is the running service.
 type Box interface {

@@ -17,6 +17,8 @@ type listing struct {
 	WhyNot   string              `json:"why_not"`
 	Models   map[string][]string `json:"models"`
 	Cameras  []camera            `json:"cameras"`
+	// DefaultLogin says that camera_defaults has one.
+	DefaultLogin bool `json:"default_login"`
 }
 
 type camera struct {
@@ -32,6 +34,7 @@ type camera struct {
 func (e *Editor) list(w http.ResponseWriter, _ *http.Request) {
 	now := e.lookBetweenSaves()
 	answer := listing{Revision: now.revision, Writable: true, Models: now.running.Models.Detectors(), Cameras: []camera{}}
+	answer.DefaultLogin = now.running.DefaultSource.Username != "" || now.running.DefaultSource.Password != ""
 	if err := cmp.Or(now.locked, now.stale); err != nil {
 		answer.Writable, answer.WhyNot = false, err.Error()
 	}

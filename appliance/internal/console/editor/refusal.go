@@ -31,6 +31,10 @@ func conflict() *refusal {
 	return refuse(http.StatusConflict, "the config has changed, or Gantry has restarted, since this page read it; load it again", nil)
 }
 
+func busy() *refusal {
+	return refuse(http.StatusServiceUnavailable, "Gantry is starting, reloading or stopping; try again shortly", nil)
+}
+
 func linesOf(err error) []string { return strings.Split(err.Error(), "\n") }
 
 // describe names shapes rather than lines, as the content is in no file that the user could open. Faults never hold a password.

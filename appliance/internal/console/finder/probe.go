@@ -21,6 +21,8 @@ type probeRequest struct {
 	Username    string `json:"username"`
 	Password    string `json:"password"`
 	Fingerprint string `json:"fingerprint"`
+	// DefaultLogin allows the login of camera_defaults to be sent to the address.
+	DefaultLogin bool `json:"default_login"`
 }
 
 // outcome is the answer to a test. What was not learnt is left out.
@@ -65,6 +67,9 @@ func (f *Finder) open(request probeRequest) (capture.Source, error) {
 			"if you know only the IP address, ask it for its streams")
 	}
 	settings := f.Inherited(url)
+	if !request.DefaultLogin {
+		settings.Username, settings.Password = "", ""
+	}
 	settings.Username, settings.Password = cmp.Or(request.Username, settings.Username), cmp.Or(request.Password, settings.Password)
 	if request.Fingerprint != "" {
 		settings.Trust = sources.Trust{Fingerprint: request.Fingerprint}

@@ -158,7 +158,7 @@ func TestEachFaultIsNamed(t *testing.T) {
 	}
 }
 
-func TestWrongPasswordIsOfferedOnceAndTheDefaultOneIsUsed(t *testing.T) {
+func TestWrongPasswordIsOfferedOnceAndTheDefaultOneOnlyIfAskedFor(t *testing.T) {
 	t.Parallel()
 	var offered atomic.Int32
 	url := "http://" + web(t, func(w http.ResponseWriter, r *http.Request) {
@@ -175,11 +175,14 @@ func TestWrongPasswordIsOfferedOnceAndTheDefaultOneIsUsed(t *testing.T) {
 	f.Inherited = func(url string) sources.Config {
 		return sources.Config{URL: url, Username: "viewer", Password: password}
 	}
-	expectFailure(t, try(t, f, probeRequest{URL: url, Password: secret}), "login_refused")
-	expectFailure(t, try(t, f, probeRequest{URL: url}), "wrong_path")
+	expectFailure(t, try(t, f, probeRequest{URL: url, Password: secret, DefaultLogin: true}), "login_refused")
+	expectFailure(t, try(t, f, probeRequest{URL: url, DefaultLogin: true}), "wrong_path")
+	expectFailure(t, try(t, f, probeRequest{URL: url}), "login_needed")
 	if offered.Load() != 1 {
 		t.Errorf("the camera counted %d failures", offered.Load())
 	}
+	expectFailure(t, try(t, f, probeRequest{URL: url, Username: "viewer"}), "login_refused")
+	expectFailure(t, try(t, f, probeRequest{URL: strings.Replace(url, "://", "://viewer@", 1)}), "login_refused")
 }
 
 func TestOwnCertificateIsTrustedByItsFingerprint(t *testing.T) {

@@ -7,7 +7,7 @@ import { naming } from "./add_name.js";
 import { testPanel } from "./add_probe.js";
 
 /** @typedef {{name: string, title: string, address: string, models: string[]}} Known a camera of the config */
-/** @typedef {{revision: string, writable: boolean, why_not: string, models: Record<string, string[]>, cameras: Known[]}} Site */
+/** @typedef {{revision: string, writable: boolean, why_not: string, default_login: boolean, models: Record<string, string[]>, cameras: Known[]}} Site */
 
 const title = "Add a camera";
 const back = () => el("a", { class: "button", href: "#/" }, "Back to overview");
@@ -30,12 +30,13 @@ export async function show(root, { signal, session, guard }) {
   const username = exact({ name: "username" });
   const password = exact({ name: "password", type: "password", autocomplete: "new-password" });
   const login = () => ({ username: username.value, password: password.value });
+  const stored = el("input", { type: "checkbox", name: "default_login" });
   const names = naming(site);
   const anyway = el("input", { type: "checkbox", name: "anyway" });
-  const anywayRow = el("label", { class: "add-anyway", hidden: true }, anyway, "Add it although the test failed");
+  const anywayRow = el("label", { class: "add-tick", hidden: true }, anyway, "Add it although the test failed");
   const saveButton = el("button", { class: "primary", disabled: !site.writable || !names.model.value }, "Add camera");
   const saved = el("div", { class: "stack", hidden: true });
-  const test = testPanel(signal, () => ({ url: url.value.trim(), ...login() }), (outcome) => {
+  const test = testPanel(signal, () => ({ url: url.value.trim(), ...login(), default_login: stored.checked }), (outcome) => {
     anyway.checked = false;
     anywayRow.hidden = !outcome || outcome.ok || outcome.code === "bad_url";
     saved.hidden = true;
@@ -44,7 +45,7 @@ export async function show(root, { signal, session, guard }) {
   let [saving, done] = [false, false];
   guard(() => !done && site.writable && url.value !== "");
   url.addEventListener("input", () => test.forget({ trust: true }));
-  for (const input of [username, password]) input.addEventListener("input", () => test.forget());
+  for (const input of [username, password, stored]) input.addEventListener("input", () => test.forget());
 
   /** @type {(camera: {title: string}, address: string) => void} */
   function use(camera, address) {
@@ -118,6 +119,7 @@ export async function show(root, { signal, session, guard }) {
           el("h2", {}, "1 · Connect"),
           field("Stream address, or USB device", url),
           el("div", { class: "add-pair" }, field("Username", username), field("Password", password)),
+          site.default_login && el("label", { class: "add-tick" }, stored, "Send this address the login stored in camera_defaults, for what is left empty"),
           el("div", { class: "actions" }, el("button", {}, "Test connection"),
             el("span", { class: "faint" }, "Tries the login once."))),
         findPanel(signal, site, login, use)),

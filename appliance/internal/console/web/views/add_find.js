@@ -70,6 +70,6 @@ export function findPanel(signal, site, login, use) {
     el("h2", {}, "Or find its stream address"),
     el("div", { class: "add-ask" }, field("Camera's IP address", address), el("button", {}, "Ask it"),
       el("button", { type: "button", onclick: () => find({ search: true }, "Searching the box's networks…") }, "Search the network")),
-    el("span", { class: "faint" }, "Both use ONVIF, with the login above. A search offers that login to every camera that answers."),
+    el("span", { class: "faint" }, "Both use ONVIF, with the login typed above. A search offers that login to every camera that answers."),
     results);
 }

@@ -6,7 +6,7 @@ import { number } from "../lib/format.js";
 /** @typedef {{codec?: string, width?: number, height?: number, fps?: number}} Format */
 /** @typedef {{code?: string, problem?: string, advice?: string}} Finding */
 /** @typedef {Format & Finding & {ok: boolean, fingerprint?: string, picture?: string}} Outcome */
-/** @typedef {{url: string, username: string, password: string}} Connection */
+/** @typedef {{url: string, username: string, password: string, default_login: boolean}} Connection */
 
 const codecNames = new Map(Object.entries({ h264: "H.264", h265: "H.265", hevc: "H.265" }));
 
