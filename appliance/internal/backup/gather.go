@@ -13,6 +13,7 @@ import (
 	"strings"
 	"syscall"
 
+	"gantry/appliance/internal/config/save"
 	"gantry/appliance/internal/control"
 	"gantry/appliance/internal/feed"
 	"gantry/appliance/internal/spool"
@@ -128,6 +129,7 @@ func (b *builder) addModels() error {
 	repository, state := b.site.repository(), b.site.stateDir()
 	others := []string{
 		state, filepath.Join(state, cacheFolder), filepath.Join(state, evidenceFolder), filepath.Join(state, viewsFolder),
+		filepath.Join(state, save.HistoryFolder),
 		filepath.Join(b.site.dir(), credentialsFolder), // as a model, a restore would let the service's user read it
 	}
 	entries, err := b.links.readDir(repository)

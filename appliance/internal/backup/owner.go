@@ -4,6 +4,7 @@ import (
 	"io/fs"
 	"os"
 	"os/user"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"syscall"
@@ -52,10 +53,30 @@ func (o *owner) writes(string) rights {
 	return rights{o.uid, o.gid, 0o640}
 }
 
-// reads gives the rights of the config and its files. The service may not change them, and systemd reads its credentials.
+// reads gives the rights of the config's files. The service may not change them, and systemd reads its credentials.
 func (o *owner) reads(name string) rights {
 	if top, _, _ := strings.Cut(name, "/"); o == nil || top == credentialsFolder {
 		return rights{-1, -1, 0o600}
 	}
 	return rights{-1, o.gid, 0o640}
+}
+
+// readsWithConfig is reads, but leaves the console's saving on or off, as the mode of the config at path has it.
+// Read access is not carried over, as the new config may hold secrets that the old did not.
+func (o *owner) readsWithConfig(path string) func(string) rights {
+	config := o.reads(filepath.Base(path))
+	var old syscall.Stat_t
+	switch {
+	case syscall.Stat(path, &old) != nil:
+	case old.Mode&0o222 == 0:
+		config.mode &^= 0o222
+	case o != nil && (int(old.Gid) == o.gid && old.Mode&0o020 != 0 || int(old.Uid) == o.uid && old.Mode&0o200 != 0):
+		config.mode |= 0o020
+	}
+	return func(name string) rights {
+		if name == filepath.Base(path) {
+			return config
+		}
+		return o.reads(name)
+	}
 }

@@ -123,7 +123,7 @@ func newRestorer(p *plan) *restorer {
 	return &restorer{
 		plan:   p,
 		state:  &area{dir: stateDir, keep: keptPrefix + stamp, rights: o.writes},
-		config: &area{dir: p.site.dir(), keep: keptPrefix + stamp, rights: o.reads},
+		config: &area{dir: p.site.dir(), keep: keptPrefix + stamp, rights: o.readsWithConfig(p.site.path)},
 		// Hidden, or what is kept there would be loaded, or served.
 		models:   &area{dir: p.site.repository(), keep: "." + keptPrefix + stamp, rights: o.writes, whole: true},
 		evidence: &area{dir: filepath.Join(stateDir, evidenceFolder), keep: "." + keptPrefix + stamp, rights: o.writes, whole: true},

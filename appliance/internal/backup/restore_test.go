@@ -4,6 +4,7 @@ import (
 	"archive/tar"
 	"bytes"
 	"compress/gzip"
+	"errors"
 	"io"
 	"os"
 	"path/filepath"
@@ -182,6 +183,27 @@ func TestRootGivesTheFilesToTheService(t *testing.T) {
 		check(t, syscall.Stat(filepath.Join(dir, name), &got))
 		if name != "./" && (got.Gid != gid || (got.Uid == uid) != strings.HasPrefix(name, "state/") || got.Mode&0o667 != 0o640) {
 			t.Errorf("%s belongs to %d:%d, with the mode %o", name, got.Uid, got.Gid, got.Mode)
+		}
+	}
+}
+
+func TestSavingStaysOnOrOff(t *testing.T) {
+	if os.Geteuid() != 0 {
+		t.Skip("needs root")
+	}
+	const uid, gid = 4321, 4322
+	for old, want := range map[rights]uint32{
+		{0, gid, 0o660}: 0o660, {0, gid, 0o640}: 0o640, {0, 0, 0o664}: 0o640, {uid, gid, 0o600}: 0o660, {uid, gid, 0o444}: 0o440,
+	} {
+		dir := t.TempDir()
+		config := into(dir).Config
+		write(t, dir, map[string]string{"state/": "", "gantry.yaml": plainConfig})
+		check(t, errors.Join(os.Chown(filepath.Join(dir, "state"), uid, gid), os.Chown(config, old.uid, old.gid), os.Chmod(config, old.mode)))
+		_, err := Restore(t.Context(), sample, into(dir))
+		var got, password syscall.Stat_t
+		check(t, errors.Join(err, syscall.Stat(config, &got), syscall.Stat(filepath.Join(dir, "mqtt.password"), &password)))
+		if got.Mode&0o777 != want || got.Gid != gid || password.Mode&0o777 != 0o640 {
+			t.Errorf("%+v became %o of group %d, and the password %o", old, got.Mode, got.Gid, password.Mode)
 		}
 	}
 }

@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"gantry/appliance/internal/config/save"
 )
 
 // addState takes whatever the state_dir holds, so that a new kind of state needs no change here.
@@ -47,9 +49,10 @@ func (b *builder) isTopState(entry fs.DirEntry) bool {
 		return name == viewsFolder // the others are models
 	}
 	hasPrefix := func(prefix string) bool { return strings.HasPrefix(name, prefix) }
+	// Earlier configs hold retired passwords, and paths that a restore would not follow.
 	// The state_dir is also the service's home, where libraries keep hidden caches.
 	return !slices.ContainsFunc([]string{".", damagedPrefix, snapshotPrefix}, hasPrefix) &&
-		!slices.Contains([]string{storeFile, unsavedFile, cacheFolder, evidenceFolder, "lost+found"}, name)
+		!slices.Contains([]string{storeFile, unsavedFile, cacheFolder, evidenceFolder, save.HistoryFolder, "lost+found"}, name)
 }
 
 func isBackup(path string) bool {

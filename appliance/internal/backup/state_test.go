@@ -25,7 +25,8 @@ func TestAllStateIsTakenOnceAndNoScratch(t *testing.T) {
 		dir = filepath.Join(dir, "state")
 		write(t, dir, map[string]string{"gantry.yaml": text})
 		for _, name := range strings.Fields(`secret credentials/unused future.json future/a/b views/a.view models/m/1/w views/a.view.new mqtt.json.new
-			cache/plan evidence/v1/a.jpg store.db.damaged-1 gantry-snapshot-1 replaced-1/store.db .nv/cache .profile lost+found/1`) {
+			cache/plan evidence/v1/a.jpg store.db.damaged-1 gantry-snapshot-1 replaced-1/store.db .nv/cache .profile lost+found/1
+			.console-sessions.json .config-save config-history/000001-20270104T091500Z.yaml`) {
 			write(t, dir, map[string]string{name: "x"})
 		}
 		for _, name := range []string{"first.tar.gz", "views/second.tar.gz", "first.tar.gz"} {

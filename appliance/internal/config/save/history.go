@@ -11,7 +11,8 @@ import (
 )
 
 const (
-	historyFolder = "config-history"
+	// HistoryFolder is in state_dir.
+	HistoryFolder = "config-history"
 	maxBackups    = 20
 )
 
@@ -20,7 +21,7 @@ var backupName = regexp.MustCompile(`^(\d{6})-\d{8}T\d{6}Z\.yaml$`)
 
 // backups lists names, the oldest first.
 func (f File) backups() (names []string) {
-	entries, _ := os.ReadDir(filepath.Join(f.StateDir, historyFolder)) // the next write reports what is wrong with it
+	entries, _ := os.ReadDir(filepath.Join(f.StateDir, HistoryFolder)) // the next write reports what is wrong with it
 	for _, entry := range entries {
 		if backupName.MatchString(entry.Name()) {
 			names = append(names, entry.Name())
@@ -30,7 +31,7 @@ func (f File) backups() (names []string) {
 }
 
 func (f File) backUp(content []byte) (path string, err error) {
-	folder := filepath.Join(f.StateDir, historyFolder)
+	folder := filepath.Join(f.StateDir, HistoryFolder)
 	if err := os.Mkdir(folder, 0o700); err != nil && !errors.Is(err, os.ErrExist) {
 		return "", err
 	}
@@ -45,6 +46,6 @@ func (f File) backUp(content []byte) (path string, err error) {
 func (f File) prune() {
 	names := f.backups()
 	for _, name := range names[:max(len(names)-maxBackups, 0)] {
-		_ = os.Remove(filepath.Join(f.StateDir, historyFolder, name)) // the next save tries again
+		_ = os.Remove(filepath.Join(f.StateDir, HistoryFolder, name)) // the next save tries again
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"syscall"
 
 	"golang.org/x/sys/unix"
 
@@ -35,7 +36,8 @@ func (f File) Writable() error {
 	case errors.Is(err, unix.EROFS):
 		return fmt.Errorf("%s is on a read-only file system; under systemd, the unit needs its folder in ReadWritePaths=", f.Path)
 	case err != nil || info.Mode().Perm()&0o222 == 0:
-		return fmt.Errorf("the service may not write %s; to allow saving, run: sudo chmod ug+w %[1]s", f.Path)
+		return fmt.Errorf("the service may not write %s; to allow saving, run `%s` on the box, and load this page again",
+			f.Path, commandToAllow(f.Path, info.Sys().(*syscall.Stat_t)))
 	}
 	if err := unix.Access(f.StateDir, unix.W_OK); err != nil {
 		return fmt.Errorf("no backup can be kept in %s: %w", f.StateDir, err)

@@ -90,7 +90,7 @@ func TestOnlyTheNewestBackupsStay(t *testing.T) {
 	if names := f.backups(); len(names) != maxBackups {
 		t.Errorf("backups %v", names)
 	} else {
-		holds(t, filepath.Join(f.StateDir, historyFolder, names[0]), "1")
+		holds(t, filepath.Join(f.StateDir, HistoryFolder, names[0]), "1")
 	}
 }
 
