@@ -2,6 +2,7 @@ package sources
 
 import (
 	"context"
+	"encoding/base64"
 	"errors"
 	"log/slog"
 	"net/url"
@@ -30,6 +31,9 @@ func newMasker(address *url.URL) masker {
 	secrets, target := []string{password}, address.RequestURI()
 	for _, span := range secretParameters(target) {
 		secrets = append(secrets, target[span[0]:span[1]], unescape(target[span[0]:span[1]]))
+	}
+	if password != "" { // as a Basic login carries it
+		secrets = append(secrets, base64.RawStdEncoding.EncodeToString([]byte(address.User.Username()+":"+password)))
 	}
 	var pairs []string
 	for _, secret := range secrets {
