@@ -241,7 +241,7 @@ func TestAReloadThatIsLeftOrStoppedWhileAModelLoadsIsClean(t *testing.T) {
 
 func TestEverySectionOfTheConfigHasAPlaceInAReload(t *testing.T) {
 	for kind, known := range map[reflect.Type]string{
-		reflect.TypeFor[config.Config](): "Path Notes Node StateDir Models Server MQTT Sparkplug Modbus StoreBytes Shifts Evidence Cameras",
+		reflect.TypeFor[config.Config](): "Path Digest Notes Node StateDir Models Server MQTT Sparkplug Modbus StoreBytes Shifts Evidence Cameras DefaultSource",
 		reflect.TypeFor[config.Server](): "HTTP GRPC Metrics Access",
 	} {
 		for _, field := range reflect.VisibleFields(kind) {
