@@ -3,6 +3,7 @@ package testbrowser
 import (
 	"fmt"
 	"net"
+	"net/http"
 	"net/url"
 	"slices"
 	"strings"
@@ -22,7 +23,12 @@ type faults struct {
 }
 
 // ExpectStatus lets the page get answers with this HTTP status, which the browser logs as errors.
-func (p *Page) ExpectStatus(code int) { p.ExpectError(fmt.Sprintf("with a status of %d ", code)) }
+func (p *Page) ExpectStatus(code int) {
+	p.ExpectError(fmt.Sprintf("with a status of %d ", code))
+	if code == http.StatusUnauthorized {
+		p.ExpectError("HTTP Authentication failed") // the same, for a WebSocket
+	}
+}
 
 // ExpectOutage lets the page find its server gone.
 func (p *Page) ExpectOutage() {
