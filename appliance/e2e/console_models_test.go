@@ -54,7 +54,7 @@ func TestConsoleShowsModelsAndTheBoxesInAPicture(t *testing.T) {
 	page := s.run().visit("#/models")
 	logIn(page, viewer)
 
-	page.AwaitText(`[data-model="yolov8s"]`, engine)
+	page.AwaitText(`[data-model="yolov8s"]`, map[string]string{"cpu": "CPU", "cuda": "CUDA", "tensorrt": "TensorRT"}[engine]+" · fp")
 	order := testbrowser.Eval[[]string](page, `[...document.querySelectorAll("#models tbody")].map((group) => [...group.querySelectorAll("[data-model]")].map((row) => row.dataset.model).join(" "))`)
 	want := []string{
 		"<b>broken", "colour_pipeline colour_decode colour_preprocess colour colour_classify", "yolov8s_pipeline yolov8s_decode yolov8s_letterbox yolov8s yolov8s_nms",
