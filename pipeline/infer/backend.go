@@ -9,7 +9,8 @@ type Backend interface {
 
 // Spec is one version of a model, as its repository describes it.
 type Spec struct {
-	Name string
+	Name    string
+	Version int64
 	// Dir is the version's folder, and File the model file in it, for backends that read one.
 	Dir, File string
 	// MaxBatchSize is 0 for a model that has no batch axis.
@@ -28,6 +29,11 @@ type Spec struct {
 	GraphLevel   int
 	// BackendSettings are those that --backend-config gives this backend.
 	BackendSettings map[string]string
+	// Decoupled is the config's model_transaction_policy. A backend that can do so says it again in its Description.
+	Decoupled bool
+	// Call runs another model of the repository, like Model.Infer. A version below 1 is the latest. Give it the Context of
+	// the request being served, by which it limits the depth of calls. During Load it reaches the models that loaded before.
+	Call func(ctx context.Context, name string, version int64, request *Request) (Tensors, error)
 }
 
 // Accelerator is an execution provider that a model asks for, on its GPU instances or on its CPU ones.
@@ -64,12 +70,21 @@ type Description struct {
 	Cores *Cores
 	// Engine and Precision are for display, such as "cuda" and "fp16". Steps that are no network leave them empty.
 	Engine, Precision string
+	// Decoupled means any number of responses to a request, each with any of the outputs. They go through its Emit,
+	// except for one that is known to be the final one: that is the result's Outputs, which are otherwise nil.
+	Decoupled bool
+	// Sparse lets a result lack outputs.
+	Sparse bool
 }
 
 // Result is the outcome of one request in a batch: outputs that the receiver owns, or an error.
 type Result struct {
 	Outputs Tensors
 	Err     error
+	// Later, unless nil, says that a decoupled request goes on after Execute, which frees the instance. The executor keeps
+	// the request's Emit and Context, but not the request, and sends the real result here after the last Emit has returned.
+	// The channel needs room for that. Nobody may read it once the Context has ended, so put no pooled tensor there.
+	Later <-chan Result
 }
 
 // Fuser is an Executor that can do the work of the ensemble steps on either side of it in its own batch,

@@ -6,7 +6,6 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
-	"slices"
 	"sync"
 	"time"
 )
@@ -21,6 +20,7 @@ type Batcher struct {
 	executor    Executor
 	policy      policy
 	rate        *claimant // nil without a rate limit
+	streams     *streams  // nil unless the model is decoupled
 	log         *slog.Logger
 	jobs        sync.Pool
 	closing     chan struct{}
@@ -55,7 +55,7 @@ func NewBatcher(executor Executor, config BatcherConfig) (*Batcher, error) {
 		return nil, err
 	}
 	b := &Batcher{
-		signature:   signature{config.Name, config.MaxBatchSize, description.Inputs, description.Outputs},
+		signature:   signature{config.Name, config.MaxBatchSize, description.Inputs, description.Outputs, description.Sparse || description.Decoupled},
 		description: description,
 		executor:    executor,
 		policy:      newPolicy(config, description),
@@ -78,6 +78,9 @@ func NewBatcher(executor Executor, config BatcherConfig) (*Batcher, error) {
 	if config.PreserveOrder {
 		b.order = list.New()
 	}
+	if description.Decoupled {
+		b.streams, b.executor = newStreams(executor, b.signature, b.pending)
+	}
 	b.changed.L = &b.mu
 	for id := range description.Instances {
 		go b.work(&worker{id: id})
@@ -97,7 +100,13 @@ func (b *Batcher) Statistics() Statistics {
 	defer b.mu.Unlock()
 	stats := b.stats.snapshot()
 	stats.Pending = b.queue.live.length + b.queue.waiting
-	return stats
+	return b.streams.amend(stats)
+}
+
+func (b *Batcher) pending() int {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.queue.live.length + b.queue.waiting
 }
 
 // RunningFor implements Scheduler.
@@ -110,11 +119,18 @@ func (b *Batcher) RunningFor() time.Duration {
 			longest = max(longest, time.Since(started))
 		}
 	}
-	return longest
+	return b.streams.silentFor(longest)
 }
 
 // Infer implements Model.
 func (b *Batcher) Infer(ctx context.Context, request *Request) (Tensors, error) {
+	if b.streams != nil {
+		return b.streams.infer(ctx, request, b.infer)
+	}
+	return b.infer(ctx, request)
+}
+
+func (b *Batcher) infer(ctx context.Context, request *Request) (Tensors, error) {
 	size, err := b.signature.checkInputs(request.Inputs)
 	if err == nil {
 		err = b.signature.checkOutputs(request.Outputs)
@@ -123,12 +139,7 @@ func (b *Batcher) Infer(ctx context.Context, request *Request) (Tensors, error) 
 		return nil, b.refuse(err)
 	}
 	outputs, err := b.submit(ctx, b.hold(request, size, &b.signature))
-	for name, t := range outputs {
-		if !hasTensor(b.signature.outputs, name) || len(request.Outputs) > 0 && !slices.Contains(request.Outputs, name) {
-			t.Release()
-			delete(outputs, name)
-		}
-	}
+	b.signature.dropUnwanted(outputs, request.Outputs)
 	return outputs, err
 }
 
@@ -141,11 +152,13 @@ func (b *Batcher) refuse(err error) error {
 }
 
 // Close fails the waiting requests, lets the running ones finish, and closes the executor.
+// The requests of a decoupled model, which may have no end, fail too.
 // If a batch is still running after 30 seconds, Close returns an error and leaves the executor open.
 func (b *Batcher) Close() error {
 	if !b.stopQueue() {
 		return nil
 	}
+	b.streams.end(b.closedError())
 	select {
 	case <-b.stopped:
 		return b.executor.Close()

@@ -61,6 +61,10 @@ func (b *Batcher) hold(request *Request, size int, answers *signature) *job {
 	}
 	maps.Copy(own.Parameters, request.Parameters)
 	own.ID, own.Priority, own.Timeout, own.Sequence, own.Live = request.ID, request.Priority, request.Timeout, request.Sequence, request.Live
+	own.Outputs = append(own.Outputs[:0], request.Outputs...)
+	if b.streams != nil {
+		own.Emit, own.stream, j.indivisible = request.Emit, request.stream, true
+	}
 	return j
 }
 
@@ -69,6 +73,7 @@ func (b *Batcher) recycle(j *job) {
 	clear(j.request.Inputs)
 	clear(j.request.Parameters)
 	j.request.Fused, j.stay = nil, stay{}
+	j.request.Emit, j.request.ctx, j.request.stream = nil, nil, nil
 	b.jobs.Put(j)
 }
 
@@ -80,6 +85,7 @@ func (b *Batcher) discard(j *job) {
 
 // submit takes the job over, queues it and waits for its result.
 func (b *Batcher) submit(ctx context.Context, j *job) (Tensors, error) {
+	j.request.ctx = ctx
 	timeout, err := b.enqueue(ctx, j)
 	if err != nil {
 		b.recycle(j)

@@ -77,6 +77,9 @@ func (b *Batcher) executeSlice(j *job, items int) (divisible bool, err error) {
 	defer result.Outputs.Release()
 	for _, info := range j.answers.outputs {
 		t := result.Outputs[info.Name]
+		if t == nil {
+			return false, nil
+		}
 		if err := t.Fetch(); err != nil {
 			return false, err
 		}

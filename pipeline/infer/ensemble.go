@@ -33,6 +33,7 @@ type Step struct {
 //
 // Each step gets the request's ID, Priority, Timeout, Sequence, Live and Parameters.
 // A request may give the outputs of a step in place of what leads to them. Steps that it does not need are skipped.
+// The steps after a decoupled one run for each of its responses in turn, and the ensemble is then decoupled too.
 type Ensemble struct {
 	signature   signature
 	description Description
@@ -47,7 +48,7 @@ type Ensemble struct {
 
 // NewEnsemble checks that the steps fit together, and offers each Fuser among them its neighbours.
 func NewEnsemble(config EnsembleConfig) (*Ensemble, error) {
-	e := &Ensemble{signature: signature{config.Name, config.MaxBatchSize, config.Inputs, config.Outputs}}
+	e := &Ensemble{signature: signature{name: config.Name, maxBatchSize: config.MaxBatchSize, inputs: config.Inputs, outputs: config.Outputs}}
 	err := e.signature.checkBatchAxes()
 	if err == nil {
 		e.graph, err = newGraph(config)
@@ -64,7 +65,10 @@ func NewEnsemble(config EnsembleConfig) (*Ensemble, error) {
 			break
 		}
 	}
-	e.description.Inputs, e.description.Outputs = config.Inputs, config.Outputs
+	e.description.Inputs, e.description.Outputs, e.description.Sparse = config.Inputs, config.Outputs, false
+	if e.description.Decoupled, err = e.graph.checkDecoupled(); err != nil {
+		return nil, err
+	}
 	return e, nil
 }
 
@@ -124,7 +128,11 @@ func (e *Ensemble) infer(ctx context.Context, request *Request) (Tensors, int, e
 		e.plans.put(key, p)
 	}
 	r := e.runs.Get().(*run)
-	outputs, err := r.execute(ctx, p, request)
+	execute := (*run).execute
+	if e.description.Decoupled {
+		execute = (*run).stream
+	}
+	outputs, err := execute(r, ctx, p, request)
 	e.runs.Put(r)
 	if err != nil {
 		return nil, size, fmt.Errorf("in ensemble '%s', %w", e.signature.name, err)
@@ -134,6 +142,9 @@ func (e *Ensemble) infer(ctx context.Context, request *Request) (Tensors, int, e
 
 // check returns what the request gives and wants, and its batch size.
 func (e *Ensemble) check(request *Request) (key planKey, size int, err error) {
+	if e.description.Decoupled && request.Emit == nil {
+		return key, 0, notStreamed(e.signature.name)
+	}
 	for name, t := range request.Inputs {
 		id, known := e.graph.ids[name]
 		if !known {

@@ -18,6 +18,8 @@ type plan struct {
 	reads   []int // by value: how many ports read it
 	// chain means that each call needs the one before it, so nothing is gained by goroutines.
 	chain bool
+	// stages has the same calls, for a decoupled ensemble.
+	stages []stage
 }
 
 // call is a request to a step, or to a fusion of three.
@@ -72,6 +74,9 @@ func (e *Ensemble) newPlan(key planKey) (*plan, error) {
 			p.reads[input.value]++
 		}
 		p.chain = p.chain && (i == 0 || c.reads(p.calls[i-1].outputs))
+	}
+	if e.description.Decoupled {
+		p.stages = stagesOf(p.calls, len(e.graph.values))
 	}
 	return p, nil
 }

@@ -2,6 +2,7 @@ package infer
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
 	"gantry/pipeline/tensor"
@@ -42,9 +43,23 @@ func (r *run) execute(ctx context.Context, p *plan, request *Request) (Tensors, 
 	if err != nil {
 		return nil, err
 	}
+	for _, output := range p.outputs {
+		if v := &r.graph.values[output.value]; v.producer != nil && r.slots[output.value].tensor == nil {
+			return nil, fmt.Errorf("step '%s' gave no '%s', or a step before it left out one of its inputs", v.producer.name, v.info.Name)
+		}
+	}
+	return r.gather(p)
+}
+
+// gather returns those of the plan's outputs that the run has.
+func (r *run) gather(p *plan) (Tensors, error) {
 	outputs := make(Tensors, len(p.outputs))
 	for _, output := range p.outputs {
-		if s := &r.slots[output.value]; s.owned && output.axis == keepAxes {
+		s := &r.slots[output.value]
+		if s.tensor == nil {
+			continue
+		}
+		if s.owned && output.axis == keepAxes {
 			outputs[output.name], *s = s.tensor, slot{}
 			continue
 		}
@@ -99,7 +114,7 @@ func (r *run) callAtOnce(ctx context.Context, calls []call, outer *Request) erro
 	for active := 0; ; active-- {
 		for i := 0; i < len(calls) && failure == nil; i++ {
 			c := &calls[i]
-			if started[i] || slices.ContainsFunc(c.inputs, func(p port) bool { return r.slots[p.value].tensor == nil }) {
+			if started[i] || r.lacksInput(c) {
 				continue
 			}
 			request := new(stepRequest(outer, Tensors{}))
@@ -108,7 +123,7 @@ func (r *run) callAtOnce(ctx context.Context, calls []call, outer *Request) erro
 				active++
 				go func() {
 					outputs, err := c.model.Infer(ctx, request)
-					outcomes <- outcome{c, request, Result{outputs, err}}
+					outcomes <- outcome{c, request, Result{Outputs: outputs, Err: err}}
 				}()
 			}
 		}
@@ -128,11 +143,18 @@ func (r *run) callAtOnce(ctx context.Context, calls []call, outer *Request) erro
 	}
 }
 
+func (r *run) lacksInput(c *call) bool {
+	return slices.ContainsFunc(c.inputs, func(p port) bool { return r.slots[p.value].tensor == nil })
+}
+
 // lend fills a request with the call's inputs, until takeBack.
 func (r *run) lend(c *call, request *Request) error {
 	request.Outputs = c.outputNames
 	for _, input := range c.inputs {
 		t := r.slots[input.value].tensor
+		if t == nil { // the step that gives it may leave outputs out
+			continue
+		}
 		if input.axis != keepAxes {
 			var err error
 			if t, err = r.share(input); err != nil {
@@ -167,7 +189,7 @@ func (r *run) takeBack(c *call, request *Request) {
 func (r *run) store(c *call, outputs Tensors) {
 	for _, output := range c.outputs {
 		s := &r.slots[output.value]
-		s.tensor, s.owned = outputs[output.name], true
+		s.tensor, s.owned = outputs[output.name], outputs[output.name] != nil
 		delete(outputs, output.name)
 	}
 	outputs.Release()

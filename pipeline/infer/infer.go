@@ -41,6 +41,28 @@ type Request struct {
 	Live bool
 	// Fused is set by an ensemble, to what Fusion.Prepare returned. Callers leave it nil.
 	Fused FusedWork
+	// Emit gets each response of a decoupled model but the final one, and owns it even if it fails. Other models leave it unused.
+	// A caller's is called in order, one call at a time and before Infer returns; its error ends the request.
+	// An executor may call its own from any goroutine. That waits while the caller is far behind, and fails once it has gone.
+	Emit func(Tensors) error
+
+	ctx    context.Context
+	stream *stream
+}
+
+// Context tells an executor that the caller no longer waits. Pass it to Spec.Call.
+func (r *Request) Context() context.Context {
+	if r.ctx == nil {
+		return context.Background()
+	}
+	return r.ctx
+}
+
+// WithContext returns a shallow copy, for one who calls an Executor with no scheduler. A scheduler sets the context itself.
+func (r *Request) WithContext(ctx context.Context) *Request {
+	copied := *r
+	copied.ctx = ctx
+	return &copied
 }
 
 // Sequence places a request in a series that shares state. With neither Number nor Text it is in none.
@@ -51,6 +73,7 @@ type Sequence struct {
 }
 
 // Model answers requests, from any number of goroutines. A cancelled call returns at once.
+// What a decoupled model returns is its final response, or nil if it ended without one. The others go to the request's Emit.
 type Model interface {
 	Infer(ctx context.Context, request *Request) (Tensors, error)
 }

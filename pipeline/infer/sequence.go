@@ -22,7 +22,8 @@ type Sequencer struct {
 	controls    []control
 	states      []stateTensor
 	idleLimit   time.Duration
-	maxState    int64 // bytes
+	maxState    int64    // bytes
+	streams     *streams // nil unless the model is decoupled
 	log         *slog.Logger
 	stopped     chan struct{} // closed when the last worker has ended
 
@@ -69,6 +70,9 @@ func NewSequencer(executor Executor, config SequenceConfig) (*Sequencer, error) 
 	if err := s.describeTensors(&config, own); err != nil {
 		return nil, err
 	}
+	if own.Decoupled {
+		s.streams, executor = newStreams(executor, s.signature, func() int { return s.Statistics().Pending })
+	}
 	var err error
 	if s.executor, err = limited(executor, config.Rate); err != nil {
 		return nil, err
@@ -90,6 +94,9 @@ func (s *Sequencer) describeTensors(config *SequenceConfig, own Description) (er
 	if s.description.Inputs, s.description.Outputs, err = config.clientTensors(own); err != nil {
 		return err
 	}
+	if own.Decoupled && len(config.States) > 0 {
+		return fmt.Errorf("state input_name '%s' needs one response to each request; let a decoupled model keep its state itself", config.States[0].Input)
+	}
 	if s.controls, err = newControls(config, own); err != nil {
 		return err
 	}
@@ -97,7 +104,7 @@ func (s *Sequencer) describeTensors(config *SequenceConfig, own Description) (er
 		return err
 	}
 	s.signature = signature{name: config.Name, maxBatchSize: config.MaxBatchSize, inputs: s.description.Inputs, outputs: s.description.Outputs}
-	s.answers = signature{name: config.Name, outputs: slices.Clone(s.description.Outputs)}
+	s.answers = signature{name: config.Name, outputs: slices.Clone(s.description.Outputs), sparse: own.Sparse || own.Decoupled}
 	for _, state := range s.states {
 		s.answers.outputs = append(s.answers.outputs, state.output)
 	}
@@ -116,7 +123,7 @@ func (s *Sequencer) Statistics() Statistics {
 	defer s.mu.Unlock()
 	stats := s.stats.snapshot()
 	stats.Pending = s.backlogged + s.slotted
-	return stats
+	return s.streams.amend(stats)
 }
 
 // RunningFor implements Scheduler.
@@ -129,7 +136,7 @@ func (s *Sequencer) RunningFor() time.Duration {
 			longest = max(longest, time.Since(instance.started))
 		}
 	}
-	return longest
+	return s.streams.silentFor(longest)
 }
 
 // OpenSequences counts the sequences that have a slot or wait for one.
@@ -146,17 +153,19 @@ func (s *Sequencer) OpenSequences() int {
 // Infer implements Model. A request that fails leaves its sequence as it was. One that is cancelled ends it,
 // as its caller cannot know whether the state has moved on.
 func (s *Sequencer) Infer(ctx context.Context, request *Request) (Tensors, error) {
+	if s.streams != nil {
+		return s.streams.infer(ctx, request, s.infer)
+	}
+	return s.infer(ctx, request)
+}
+
+func (s *Sequencer) infer(ctx context.Context, request *Request) (Tensors, error) {
 	j, err := s.admit(ctx, request)
 	if err != nil {
 		return nil, err
 	}
 	result := s.await(ctx, j, request.Timeout)
-	for name, t := range result.Outputs {
-		if !hasTensor(s.signature.outputs, name) || len(request.Outputs) > 0 && !slices.Contains(request.Outputs, name) {
-			t.Release()
-			delete(result.Outputs, name)
-		}
-	}
+	s.signature.dropUnwanted(result.Outputs, request.Outputs)
 	return result.Outputs, result.Err
 }
 
@@ -174,7 +183,10 @@ func (s *Sequencer) admit(ctx context.Context, request *Request) (*sequenceJob, 
 	}
 	s.arrivals++
 	j := &sequenceJob{request: *request, sequence: q, order: s.arrivals, arrived: time.Now(), done: make(chan Result, 1)}
-	j.request.Inputs, j.request.Outputs, j.request.Parameters = Tensors{}, nil, maps.Clone(request.Parameters)
+	j.request.Inputs, j.request.Outputs, j.request.Parameters = Tensors{}, slices.Clone(request.Outputs), maps.Clone(request.Parameters)
+	if j.request.ctx = ctx; s.streams == nil {
+		j.request.Emit, j.request.stream = nil, nil
+	}
 	for name, t := range request.Inputs {
 		if t != nil {
 			j.request.Inputs[name] = t.Share()
@@ -231,6 +243,7 @@ func (s *Sequencer) Close() error {
 	if !s.dropAll() {
 		return nil
 	}
+	s.streams.end(s.closedError())
 	select {
 	case <-s.stopped:
 		return s.executor.Close()

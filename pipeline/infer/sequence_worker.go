@@ -160,8 +160,12 @@ func pad(rows []*Request, like Tensors) error {
 func (s *Sequencer) copyState(outputs Tensors) (state, error) {
 	next := make(state, len(s.states))
 	for i := range s.states {
+		name := s.states[i].output.Name
+		if outputs[name] == nil {
+			return nil, fmt.Errorf("model '%s' gave no output '%s', which is its state", s.signature.name, name)
+		}
 		var err error
-		if next[i], err = heapCopy(outputs[s.states[i].output.Name]); err != nil {
+		if next[i], err = heapCopy(outputs[name]); err != nil {
 			return nil, err
 		}
 	}

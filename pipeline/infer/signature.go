@@ -13,6 +13,7 @@ type signature struct {
 	name            string
 	maxBatchSize    int
 	inputs, outputs []TensorInfo
+	sparse          bool // a result may lack outputs
 }
 
 // checkInputs returns the request's batch size, which is 1 for a model that has no batch axis.
@@ -76,6 +77,16 @@ func (s *signature) checkOutputs(wanted []string) error {
 		}
 	}
 	return nil
+}
+
+// dropUnwanted releases the outputs that the model hides, or that the request did not ask for.
+func (s *signature) dropUnwanted(outputs Tensors, wanted []string) {
+	for name, t := range outputs {
+		if !hasTensor(s.outputs, name) || len(wanted) > 0 && !slices.Contains(wanted, name) {
+			t.Release()
+			delete(outputs, name)
+		}
+	}
 }
 
 func (s *signature) missingInput(name string) error {

@@ -101,6 +101,9 @@ func (b *builder) buildModel(ctx context.Context) (built, error) {
 func (b *builder) schedule(ctx context.Context, executor infer.Executor) (built, error) {
 	executor = b.widened(executor)
 	own := executor.Describe()
+	if err := b.settleDecoupled(own); err != nil {
+		return built{}, err
+	}
 	if err := b.completeTensors(own); err != nil {
 		return built{}, err
 	}

@@ -37,6 +37,9 @@ func (b *builder) buildEnsemble(member memberFunc) (built, error) {
 	if err != nil {
 		return built{}, b.ensemblePlace(err).errorf("%w", err)
 	}
+	if err := b.settleDecoupled(ensemble.Description()); err != nil {
+		return built{}, err
+	}
 	return built{scheduler: b.reshapedEnsemble(ensemble), close: func() error { return nil }}, nil
 }
 

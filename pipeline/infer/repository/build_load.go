@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 
 	"gantry/pipeline/infer"
@@ -43,7 +44,7 @@ func (b *builder) load(ctx context.Context) (infer.Executor, error) {
 
 // isOwnNetwork knows a network of `gantry model add` by its neighbours. Its config lists no tensors, as versions may differ in them.
 func (b *builder) isOwnNetwork() bool {
-	return b.GetBackend() == onnxBackend && isFolder(b.modelDir+"_decode") && isFolder(b.modelDir+"_pipeline")
+	return b.GetBackend() == onnxBackend && isFamily(b.modelDir)
 }
 
 func (b *builder) loadCompleting(ctx context.Context, file string) (infer.Executor, error) {
@@ -121,6 +122,13 @@ func (b *builder) spec(file string) infer.Spec {
 		Inputs: union(inputs, givenInputs), Outputs: union(outputs, givenOutputs),
 		Parameters: map[string]string{}, BackendSettings: b.options.BackendSettings[b.GetBackend()],
 		GraphLevel: int(b.GetOptimization().GetGraph().GetLevel()),
+	}
+	spec.Version, _ = strconv.ParseInt(filepath.Base(b.versionDir), 10, 64) // the scan took only numbers
+	spec.Decoupled = b.isDecoupled()
+	if call, caller := b.options.call, spec.Name; call != nil {
+		spec.Call = func(ctx context.Context, name string, version int64, request *infer.Request) (infer.Tensors, error) {
+			return call(ctx, caller, name, version, request)
+		}
 	}
 	if b.flattens() { // the backend then gets each batch as one request
 		spec.MaxBatchSize = 0

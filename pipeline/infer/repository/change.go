@@ -25,6 +25,7 @@ type change struct {
 	shelve  []*Model
 	// byRequest marks a Load, whose caller gets the errors. polling marks a poll.
 	byRequest, polling bool
+	trying             bool // marks a Try
 }
 
 // apply waits for its turn, and publishes what the work has done, even if that returns an error, unless ctx has ended.

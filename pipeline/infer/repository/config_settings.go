@@ -66,6 +66,7 @@ var actedOn = map[string]string{
 	"model_warmup.inputs":            "data_type dims zero_data random_data input_data_file",
 	"model_repository_agents":        "agents",
 	"model_repository_agents.agents": "name parameters",
+	"model_transaction_policy":       "decoupled",
 	"response_cache":                 "enable",
 }
 
@@ -77,7 +78,6 @@ var refused = map[string]string{
 	"output.is_shape_tensor":               "serve the ONNX model, which needs no such mark",
 	"input.is_non_linear_format_io":        "serve the ONNX model, or build the plan with linear formats",
 	"output.is_non_linear_format_io":       "serve the ONNX model, or build the plan with linear formats",
-	"model_transaction_policy.decoupled":   "remove it if the model gives one answer to each request",
 	"sequence_batching.iterative_sequence": "remove it, and send each step as a request of the sequence",
 }
 

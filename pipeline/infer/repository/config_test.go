@@ -122,7 +122,8 @@ parameters: { key: "mode" value: { string_value: "schön" } }
 			optimization { input_pinned_memory { enable: true } output_pinned_memory { enable: true } }
 			input { name: "x" data_type: TYPE_INT32 dims: [1, 1] } output { name: "y" data_type: TYPE_INT32 dims: [-1, 1] }`)
 		want := infer.Spec{
-			Name: "m", Dir: filepath.Join(b.dir, "1"), File: "net.bin", MaxBatchSize: 8, Parameters: map[string]string{"mode": "schön"},
+			Version: 1,
+			Name:    "m", Dir: filepath.Join(b.dir, "1"), File: "net.bin", MaxBatchSize: 8, Parameters: map[string]string{"mode": "schön"},
 			GPUs: []int{infer.EveryGPU, infer.EveryGPU, infer.EveryGPU}, Instances: 3,
 			Inputs: []infer.TensorInfo{{Name: "x", Shape: []int64{-1, 1, -1}}}, Outputs: []infer.TensorInfo{{Name: "y"}},
 		}

@@ -12,6 +12,7 @@ import (
 const (
 	stepsBackend   = "gantry"
 	classifySuffix = "_classify"
+	ensembleSuffix = "_pipeline"
 )
 
 // families are the wanted ensembles that use the model and have built-in steps, whose files suit one version of the

@@ -27,6 +27,7 @@ type folder struct {
 	config     *config
 	overridden bool    // the config came with a Load
 	versions   []int64 // ascending
+	held       []int64 // those of them that have a HoldFile
 	served     []int64 // the versions that its policy chooses, ascending
 	warnings   []string
 	err        error // why no version can load
@@ -50,6 +51,7 @@ func (f *folder) read(configName string, override *config, hidden map[string]boo
 	}
 	slices.Sort(f.versions)
 	f.stampBorrowedLabels()
+	f.readHeld()
 	if len(f.versions) == 0 {
 		f.stray = !modelLike
 		f.err = fmt.Errorf("%s has no version folder, and at least one version must be available under the version policy; "+
@@ -63,7 +65,7 @@ func (f *folder) read(configName string, override *config, hidden map[string]boo
 		f.warnings, f.err = f.config.check(f.name)
 	}
 	if f.err == nil {
-		f.err = f.choose(f.versions)
+		f.err = f.chooseFree()
 	}
 }
 

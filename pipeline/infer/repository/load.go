@@ -30,6 +30,9 @@ func (c *change) member(name string, version, pin int64) (*Model, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := c.checkHeld(f, version); err != nil {
+		return nil, err
+	}
 	model, err := c.obtain(f, version, pin)
 	if err != nil {
 		return nil, err
@@ -97,6 +100,7 @@ func (c *change) newModel(f *folder, version int64, steps []*Model) (*Model, err
 	}
 	m := &Model{name: f.name, version: version, folder: f, steps: steps, repository: c.Repository, closed: new(atomic.Bool)}
 	m.holders.Store(1)
+	m.trial.Store(c.trying)
 	m.policy.Store(f.config.GetVersionPolicy())
 	err := m.readLabels()
 	if err != nil {

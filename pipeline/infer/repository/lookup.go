@@ -44,7 +44,7 @@ func (r *Repository) Pin(ctx context.Context, ensemble string, version int64) (*
 		return r.Acquire(ensemble, 0)
 	}
 	for _, model := range r.shelved() {
-		if model.name == ensemble && model.wholly(version) && model.pinned.Load() && model.retain() {
+		if model.name == ensemble && model.wholly(version) && model.pinned.Load() && !model.OnTrial() && model.retain() {
 			return model, nil
 		}
 	}

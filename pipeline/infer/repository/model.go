@@ -30,6 +30,7 @@ type Model struct {
 	holders    atomic.Int64
 	retired    atomic.Bool
 	pinned     atomic.Bool
+	trial      atomic.Bool
 	closed     *atomic.Bool // apart, so that the index can remember it without the model
 }
 

@@ -51,6 +51,9 @@ type Options struct {
 	// LoadRetries is how often a version that fails to load is tried again at once.
 	LoadRetries int
 
+	// RefuseHeld keeps versions that have a HoldFile even from Pin, and from steps that name them.
+	RefuseHeld bool
+
 	NoAutoComplete bool
 	// BackendSettings are --backend-config's, by backend.
 	BackendSettings map[string]map[string]string
@@ -65,6 +68,9 @@ type Options struct {
 	Refresh func(context.Context) error
 	// Admit may refuse a model that has loaded, before it replaces the old one. It must not call Pin, Load or Unload.
 	Admit func(*Model) error
+
+	// call is set by Open.
+	call func(ctx context.Context, caller, name string, version int64, request *infer.Request) (infer.Tensors, error)
 }
 
 // complete checks the options and fills in the defaults.

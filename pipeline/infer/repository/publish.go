@@ -8,6 +8,7 @@ func (c *change) publish() {
 	for _, e := range c.next {
 		for _, model := range e.models {
 			model.retain()
+			model.trial.Store(false)
 			model.policy.Store(e.folder.config.GetVersionPolicy())
 		}
 	}

@@ -93,11 +93,23 @@ func (r *reshaper) request(given *infer.Request) (*infer.Request, error) {
 	if request.Inputs, err = r.inputs.apply(r.name, given.Inputs); err != nil {
 		return nil, infer.Errorf(infer.ErrInvalid, "unexpected shape for input %w", err)
 	}
+	if emit := given.Emit; emit != nil {
+		request.Emit = func(response infer.Tensors) error {
+			changed, err := r.result(response)
+			if err != nil {
+				return err
+			}
+			return emit(changed)
+		}
+	}
 	return &request, nil
 }
 
 // result takes the outputs over.
 func (r *reshaper) result(outputs infer.Tensors) (infer.Tensors, error) {
+	if outputs == nil { // a decoupled request may end without a response
+		return nil, nil
+	}
 	defer outputs.Release()
 	changed, err := r.outputs.apply(r.name, outputs)
 	if err != nil {
@@ -139,8 +151,27 @@ func (e reshapingExecutor) Execute(batch []*infer.Request) []infer.Result {
 		if result.Err == nil {
 			results[i].Outputs, results[i].Err = e.result(result.Outputs)
 		}
+		if result.Later != nil && i < len(batch) {
+			results[i].Later = e.later(batch[i].Context(), result.Later)
+		}
 	}
 	return results
+}
+
+// later reshapes the final response of a decoupled request. Its goroutine ends with that request.
+func (r *reshaper) later(ctx context.Context, given <-chan infer.Result) <-chan infer.Result {
+	changed := make(chan infer.Result, 1)
+	go func() {
+		select {
+		case final := <-given:
+			if final.Err == nil {
+				final.Outputs, final.Err = r.result(final.Outputs)
+			}
+			changed <- final
+		case <-ctx.Done():
+		}
+	}()
+	return changed
 }
 
 type reshapingEnsemble struct {

@@ -67,7 +67,8 @@ func (f *folder) stampFiles(path string, above []fs.FileInfo, hidden map[string]
 
 // sameFiles compares the errors too, as mending a folder's permissions changes no file.
 func (f *folder) sameFiles(other *folder) bool {
-	return f.dir == other.dir && maps.Equal(f.files, other.files) && (f.overridden || fmt.Sprint(f.err) == fmt.Sprint(other.err))
+	return f.dir == other.dir && maps.Equal(f.files, other.files) && slices.Equal(f.held, other.held) &&
+		(f.overridden || fmt.Sprint(f.err) == fmt.Sprint(other.err))
 }
 
 // stillOnDisk reports whether the files are as they were when read. It ignores new ones, such as an engine's cache.
@@ -77,7 +78,7 @@ func (f *folder) stillOnDisk() bool {
 			return false
 		}
 	}
-	return true
+	return slices.Equal(f.held, f.heldNow())
 }
 
 // sameVersion reports whether a copy of the version that was loaded from the other folder can stay.

@@ -41,7 +41,11 @@ func (b *builder) warmUp(ctx context.Context, executor infer.Executor, s serving
 		}
 		inputs, err := b.sampleInputs(sample, taken, maxWarmupBytes/int(size)/s.running(executor), at)
 		if err == nil {
-			batch := slices.Repeat([]*infer.Request{{Inputs: inputs}}, int(size))
+			request := (&infer.Request{Inputs: inputs}).WithContext(ctx)
+			if b.isDecoupled() {
+				request.Emit = discard
+			}
+			batch := slices.Repeat([]*infer.Request{request}, int(size))
 			if err = runOnAll(ctx, executor, batch, s.running(executor), int(max(sample.GetCount(), 1))); err != nil {
 				err = at().errorf("model_warmup %q failed; give it data that the model can take: %w", sample.GetName(), err)
 			}
@@ -133,7 +137,7 @@ func runOnAll(ctx context.Context, executor infer.Executor, batch []*infer.Reque
 		failures := make([]error, instances)
 		var running sync.WaitGroup
 		for i := range failures {
-			running.Go(func() { failures[i] = guarded("warming up", func() error { return runOnce(executor, batch) }) })
+			running.Go(func() { failures[i] = guarded("warming up", func() error { return runOnce(ctx, executor, batch) }) })
 		}
 		running.Wait()
 		if i := slices.IndexFunc(failures, func(err error) bool { return err != nil }); i >= 0 {
@@ -143,11 +147,11 @@ func runOnAll(ctx context.Context, executor infer.Executor, batch []*infer.Reque
 	return nil
 }
 
-func runOnce(executor infer.Executor, batch []*infer.Request) (err error) {
+func runOnce(ctx context.Context, executor infer.Executor, batch []*infer.Request) (err error) {
 	for _, result := range executor.Execute(batch) {
 		result.Outputs.Release()
 		if err == nil {
-			err = result.Err
+			err = awaitLater(ctx, result)
 		}
 	}
 	return err
