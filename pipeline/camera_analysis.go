@@ -85,9 +85,11 @@ func (c *Camera) runModels(ctx context.Context, work *analysis) error {
 		if i == 0 && (!c.takePicture(work) || work.unchanged) {
 			return nil
 		}
+		began := time.Now()
 		if err := c.runModel(ctx, i, work.picture); err != nil {
 			return err
 		}
+		c.offerLook(i, work.picture, began)
 	}
 	return nil
 }

@@ -56,6 +56,8 @@ type CameraConfig struct {
 	View ViewConfig
 	// Packets, which may be nil, is called with each packet as it arrives. It must not block, or change Data.
 	Packets func(capture.Packet)
+	// Looks, which may be nil, is called after each run of a model, for a Shadow. It must not block.
+	Looks func(Look)
 	// PictureTimeout is the silence after which the camera is offline, and is connected anew. 0 means 4 s.
 	PictureTimeout time.Duration
 	// MaxResultAge is the age past which a result is stale.

@@ -20,7 +20,7 @@ const (
 
 // Options say what to add, and where.
 type Options struct {
-	// Source is a local YOLOv8 checkpoint, an ONNX file, or a DETR's safetensors file or folder.
+	// Source is a local YOLOv8 or YOLO11 checkpoint, an ONNX file, or a DETR's safetensors file or folder.
 	Source string
 	// Repository is a folder, which is made if need be.
 	Repository string
@@ -28,10 +28,12 @@ type Options struct {
 	Name string
 	// Version 0 is the next one.
 	Version int64
-	// Size is the longest edge of a YOLOv8's input, or the shortest of a DETR's, in pixels. 0 keeps the source's own.
+	// Size is the longest edge of a YOLO's input, or the shortest of a DETR's, in pixels. 0 keeps the source's own.
 	Size int
 	// DetectorOnly refuses any other kind of model.
 	DetectorOnly bool
+	// Canary holds the version back from service until it is promoted.
+	Canary bool
 
 	// The rest is for a classifier. What is empty is chosen from its graph.
 
@@ -110,7 +112,7 @@ func Add(ctx context.Context, options Options) (Added, error) {
 	if err := ctx.Err(); err != nil {
 		return Added{}, err
 	}
-	target := addition{repository: filepath.Clean(options.Repository), name: options.Name, version: options.Version, network: network}
+	target := addition{repository: filepath.Clean(options.Repository), name: options.Name, version: options.Version, network: network, canary: options.Canary}
 	if target.name == "" {
 		target.name = defaultName(options.Source)
 	}
@@ -133,6 +135,7 @@ type addition struct {
 	repository, name string
 	version          int64
 	network          *network
+	canary           bool
 }
 
 func (a *addition) install(ctx context.Context, rename func(from, to string) error) error {
@@ -149,6 +152,9 @@ func (a *addition) install(ctx context.Context, rename func(from, to string) err
 		return err
 	}
 	if err := a.chooseVersion(); err != nil {
+		return err
+	}
+	if err := a.checkCanary(); err != nil {
 		return err
 	}
 	if err := a.checkConfigs(); err != nil {

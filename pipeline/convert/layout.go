@@ -16,6 +16,7 @@ import (
 
 	"gantry/models"
 	"gantry/pipeline/backend/builtin"
+	"gantry/pipeline/infer/repository"
 )
 
 const (
@@ -107,6 +108,9 @@ func (a *addition) files() ([]file, error) {
 		contents, err := a.versionFiles(role)
 		if err != nil {
 			return nil, err
+		}
+		if a.canary && role == roleNetwork {
+			contents = append(contents, file{repository.HoldFile, []byte(heldRecord)})
 		}
 		for _, f := range contents {
 			files = append(files, file{filepath.Join(a.member(role), formatVersion(a.version), f.path), f.data})

@@ -89,6 +89,7 @@ func (t transaction) stage(ctx context.Context, files []file) ([]move, error) {
 			return nil, err
 		}
 	}
+	t.lendHolds(files)
 	for _, folder := range append(folders, t.repository) {
 		if err := syncFolder(folder); err != nil {
 			return nil, err

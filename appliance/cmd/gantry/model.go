@@ -22,6 +22,7 @@ type modelAddCommand struct {
 	Name       string `help:"The model's name. The default is the source's."`
 	Version    *int64 `placeholder:"N" help:"The version to write. The default is the next one."`
 	Size       *int   `placeholder:"PX" help:"The input's longest edge for YOLOv8, or shortest for DETR. The default is the size it was trained at."`
+	Canary     bool   `help:"Hold the version back from service, to try it with \"gantry canary\"."`
 
 	Labels string    `group:"Classifiers" placeholder:"FILE" help:"The classes' names, one on each line. The default is the ONNX metadata's, or numbers."`
 	Resize string    `group:"Classifiers" placeholder:"PX|WxH" help:"The shorter side, or the size, to resize to. The default is 256 for a crop of 224, and 512 for 480."`
@@ -33,7 +34,7 @@ type modelAddCommand struct {
 
 func (c *modelAddCommand) options(source string) convert.Options {
 	options := convert.Options{
-		Source: source, Repository: c.Repository, Name: c.Name,
+		Source: source, Repository: c.Repository, Name: c.Name, Canary: c.Canary,
 		Labels: c.Labels, Resize: c.Resize, Crop: c.Crop, Filter: c.Filter, Mean: c.Mean, Std: c.Std,
 	}
 	if c.Version != nil {
@@ -70,7 +71,11 @@ func (c *modelAddCommand) Run(ctx context.Context) error {
 	for _, warning := range added.Warnings {
 		fmt.Fprintf(os.Stderr, "Warning: %s.\n", warning)
 	}
-	_, err = fmt.Print(describeAdded(added, c.Repository))
+	text := describeAdded(added, c.Repository)
+	if c.Canary {
+		text += fmt.Sprintf("It is held back. Try it with: gantry canary start %s\n", added.Name)
+	}
+	_, err = fmt.Print(text)
 	return err
 }
 

@@ -25,7 +25,7 @@ func WatchModels(ctx context.Context, models func() []*repository.Model, limit t
 			if err := model.Statistics().DeviceLost; err != nil {
 				return fmt.Errorf("model %s: %w", model.Name(), err)
 			}
-			if running := model.RunningFor(); running > limit {
+			if running := model.RunningFor(); running > limit && !model.OnTrial() { // a canary is rolled back instead
 				return fmt.Errorf("model %s has hung: one batch has run for %v", model.Name(), running.Round(time.Second))
 			}
 		}

@@ -52,7 +52,7 @@ func (s *service) feedWatchdog(ctx context.Context, systemd daemon.Notifier) {
 
 func (s *service) stuckModel(limit time.Duration) string {
 	for _, model := range s.repository.Running() {
-		if model.RunningFor() > limit {
+		if model.RunningFor() > limit && !model.OnTrial() {
 			return model.Name()
 		}
 	}
