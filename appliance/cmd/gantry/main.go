@@ -41,10 +41,12 @@ type commandLine struct {
 	Model    modelCommand    `cmd:"" help:"Manage a model repository."`
 	Simulate simulateCommand `cmd:"" help:"Play a video file as RTSP and MJPEG cameras on loopback."`
 	Bench    benchCommand    `cmd:"" help:"Measure the speed of a model, and how many cameras this box carries."`
+	Tune     tuneCommand     `cmd:"" help:"Find the batch size, queue delay and instance count that give a model the most throughput."`
 	Doctor   doctorCommand   `cmd:"" help:"Show the card, driver, libraries and decoders, and why each engine can or cannot run."`
 	Runtime  runtimeCommand  `cmd:"" help:"Fetch the libraries that the engines need."`
 
 	Completion completionCommand `cmd:"" help:"Print the completion script for bash, zsh or fish."`
+	TuneWorker tuneWorkerCommand `cmd:"" hidden:""`
 
 	LogLevel string `enum:"debug,info,warn,error" default:"info" help:"Least severe log level shown: ${enum}."`
 }

@@ -140,7 +140,7 @@ func (c *replayCommand) playVideo(ctx context.Context, settings config.Models, c
 		return err
 	}
 	defer set.Close()
-	repo, err := repository.Open(ctx, repository.Options{Dirs: []string{settings.Repository}, Backends: set.Backends(), Log: options.Log})
+	repo, err := repository.Open(ctx, repository.Options{Dirs: []string{settings.Repository}, ConfigName: settings.ConfigName, Backends: set.Backends(), Log: options.Log})
 	if err != nil {
 		return err
 	}

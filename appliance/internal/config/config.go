@@ -61,6 +61,8 @@ type Models struct {
 	Control            repository.Control
 	// PollInterval is 0 for the default.
 	PollInterval time.Duration
+	// ConfigName makes each model use its configs/NAME.pbtxt, if it has one.
+	ConfigName string
 }
 
 // Server holds the addresses to listen on, of which an empty one is off, and who may use them.

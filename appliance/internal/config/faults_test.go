@@ -50,6 +50,7 @@ func TestEachFaultHasOneMessageWithItsLine(t *testing.T) {
 		top + "server:\n\thttp: off":                                   ":6: indented with a tab",
 		top + "server: {http: off":                                     ":5: not valid YAML",
 		top + "models: {engine: gpu}":                                  `:5: models.engine: "gpu" is not one of auto, `,
+		top + "models: {config_name: tuned.pbtxt}":                     `:5: models.config_name: found "tuned.pbtxt", expected only the NAME`,
 		top + "mqtt:\n  url: ${BROKER}":                                ":6: mqtt.url: Gantry does not fill in",
 		top + "cameras: [{name: a, url: /dev/null}]":                   "is no video file",
 		top + "server: {http: 8000}":                                   `:5: server.http: found "8000", expected host:port`,

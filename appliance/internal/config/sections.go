@@ -26,6 +26,7 @@ func (r *reader) config(root *value) *Config {
 				"engine":        func(v *value) { config.Models.Engine = r.choice(v, engines.Names...) },
 				"control":       func(v *value) { config.Models.Control = controls[r.choice(v, "none", "poll", "explicit")] },
 				"poll_interval": func(v *value) { config.Models.PollInterval = r.timeout(v) },
+				"config_name":   func(v *value) { config.Models.ConfigName = r.configName(v) },
 			})
 		},
 		"server":   func(v *value) { r.server(v, &config.Server) },
@@ -128,4 +129,13 @@ func clash(a, b string) bool {
 	hostB, portB, _ := net.SplitHostPort(strings.Replace(b, "localhost", "127.0.0.1", 1))
 	everywhere := func(host string) bool { return host == "" || net.ParseIP(host).IsUnspecified() }
 	return portA == portB && portA != "" && portA != "0" && (hostA == hostB || everywhere(hostA) || everywhere(hostB))
+}
+
+func (r *reader) configName(v *value) string {
+	name := r.text(v)
+	if !printable(name) || strings.ContainsAny(name, `/\ `) || strings.HasSuffix(name, ".pbtxt") {
+		r.fault(v, "found %s, expected only the NAME of configs/NAME.pbtxt, such as tuned", shown(name))
+		return ""
+	}
+	return name
 }

@@ -64,6 +64,7 @@ func checkFixed(old, next *config.Config) error {
 		"models.engine":        old.Models.Engine != next.Models.Engine,
 		"models.control":       old.Models.Control != next.Models.Control,
 		"models.poll_interval": old.Models.PollInterval != next.Models.PollInterval,
+		"models.config_name":   old.Models.ConfigName != next.Models.ConfigName,
 	} {
 		if changed {
 			keys = append(keys, key)

@@ -56,6 +56,7 @@ func TestARefusedReloadChangesNothingAndSaysSo(t *testing.T) {
 		"cameras: [{name: dock, model: 'tiny:7'}]":                                          "7",
 		edited + "models: {engine: auto}":                                                   "models.engine cannot change while Gantry runs; a restart is needed",
 		edited + "models: {engine: cpu, control: poll}":                                     "models.control",
+		edited + "models: {engine: cpu, config_name: tuned}":                                "models.config_name",
 		edited + "state_dir: other\nmodels: {engine: cpu, repository: models}":              "state_dir",
 		edited + fmt.Sprintf("modbus: {listen: '%s'}", taken.Addr()):                        "modbus.listen",
 		edited + fmt.Sprintf("server: {http: '%s', grpc: off, metrics: off}", taken.Addr()): "server.http",

@@ -158,6 +158,7 @@ func (s *service) start(ctx context.Context, systemd daemon.Notifier) (cameras [
 	if s.repository, err = repository.Open(ctx, repository.Options{
 		Dirs: []string{s.config.Models.Repository}, Backends: s.engines.Backends(), Log: s.log, Admit: s.models.Admit,
 		Control: s.config.Models.Control, PollInterval: s.config.Models.PollInterval, Load: s.firstModels(),
+		ConfigName: s.config.Models.ConfigName,
 	}); err != nil {
 		return nil, err
 	}

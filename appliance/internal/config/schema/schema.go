@@ -58,6 +58,7 @@ func models() node {
 		"engine":        choice(engines.Names...).means("auto takes the fastest that works here; any other insists on that one.").byDefault("auto"),
 		"control":       choice("none", "poll", "explicit").means("poll takes up new versions by itself, and explicit when the API asks.").byDefault("none"),
 		"poll_interval": duration.means("How often poll looks for new versions.").byDefault("15s"),
+		"config_name":   text.means("Each model uses its configs/NAME.pbtxt, as `gantry tune` writes, if it has one."),
 	})
 }
 

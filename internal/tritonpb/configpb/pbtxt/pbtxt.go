@@ -72,6 +72,8 @@ type Outline struct {
 	name, value string
 	line        int
 	fields      []*Outline
+	// text is the value, and whole the field with its name and any list that the value is in.
+	text, whole span
 }
 
 // Line follows a path, and returns the line of the last step that it finds, or 0. A step is the name of a field;

@@ -26,10 +26,12 @@ type scanner struct {
 
 	token       string // empty at the end
 	start, line int    // of the token
+	end         int    // of the token before
 }
 
 func (s *scanner) advance() {
-	at, line := s.start+len(s.token), s.line
+	s.end = s.start + len(s.token)
+	at, line := s.end, s.line
 	for comment := false; at < len(s.text); at++ {
 		switch c := s.text[at]; {
 		case c == '\n':
@@ -110,11 +112,14 @@ func (s *scanner) message(into *Outline, schema protoreflect.MessageDescriptor, 
 		// Triton cannot tell a zero from a field that is not set, and so lets a later value replace it.
 		span := zeros[field]
 		s.blank(span[0], span[1])
-		start := s.start
+		start, earlier := s.start, len(into.fields)
 		if err := s.field(into, field); err != nil {
 			return err
 		}
 		_ = s.take(",") || s.take(";")
+		for _, item := range into.fields[earlier:] {
+			item.whole.from, item.whole.to = start, s.end
+		}
 		if !field.IsList() && !field.IsMap() && !field.HasPresence() && isZero(field, into.fields[len(into.fields)-1].value) {
 			zeros[field] = [2]int{start, s.start}
 		}
@@ -177,7 +182,8 @@ func (s *scanner) field(into *Outline, field protoreflect.FieldDescriptor) error
 }
 
 func (s *scanner) value(into *Outline, field protoreflect.FieldDescriptor, line int) error {
-	item := &Outline{name: field.TextName(), line: line}
+	item := &Outline{name: field.TextName(), line: line, text: span{from: s.start}}
+	defer func() { item.text.to = s.end }()
 	into.fields = append(into.fields, item)
 	switch {
 	case field.Message() != nil && s.take("{"):
