@@ -2,7 +2,7 @@
 
 PEERS := go test -tags peers -count=1 -timeout 15m $(TESTFLAGS) ./appliance/peers
 
-.PHONY: clients-test triton-compare triton-bench
+.PHONY: clients-test triton-compare triton-bench load-compare
 
 clients-test: build
 	@$(SETUP) clients perfanalyzer
@@ -15,3 +15,7 @@ triton-compare: build
 triton-bench: build
 	@$(SETUP) perfanalyzer triton
 	$(PEERS) -v -run '^TestSpeedTable'
+
+load-compare: build
+	@$(SETUP) perfanalyzer triton
+	$(PEERS) -v -run '^TestLoadTable'

@@ -17,8 +17,8 @@ import (
 )
 
 type measurement struct {
-	perSecond, p50 float64 // inferences a second, microseconds
-	report         string
+	perSecond, p50, p99 float64 // inferences a second, microseconds
+	report              string
 }
 
 // perf_analyzer prints some failures and still ends with 0.
@@ -46,7 +46,7 @@ func perfAnalyzer(t *testing.T, s *server, protocol string, args ...string) meas
 		}
 		return value
 	}
-	return measurement{figure("Inferences/Second"), figure("p50 latency"), report}
+	return measurement{figure("Inferences/Second"), figure("p50 latency"), figure("p99 latency"), report}
 }
 
 // TestSpeedTable prints figures, and fails only if it cannot measure them.

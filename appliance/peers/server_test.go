@@ -34,9 +34,12 @@ func cached(parts ...string) string {
 	return filepath.Join(testenv.Root(), ".cache", filepath.Join(parts...))
 }
 
+func gantryProgram(t *testing.T) string {
+	return testenv.Program(t, cmp.Or(os.Getenv("GANTRY_TEST_BINARY"), filepath.Join(testenv.Root(), "bin", "gantry")))
+}
+
 func startGantry(t *testing.T, models []model, flags ...string) *server {
-	program := testenv.Program(t, cmp.Or(os.Getenv("GANTRY_TEST_BINARY"), filepath.Join(testenv.Root(), "bin", "gantry")))
-	return start(t, "Gantry", exec.Command(program, "serve", "--allow-client-shm=true"), onnxRepository(t, models), flags)
+	return start(t, "Gantry", exec.Command(gantryProgram(t), "serve", "--allow-client-shm=true"), onnxRepository(t, models), flags)
 }
 
 func startTriton(t *testing.T, models []model, flags ...string) *server {

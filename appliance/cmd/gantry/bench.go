@@ -23,6 +23,7 @@ type benchCommand struct {
 	JPEG    benchJPEGCommand    `cmd:"" name:"jpeg" help:"Time a JPEG's bytes to boxes, in process or over gRPC."`
 	Video   benchVideoCommand   `cmd:"" help:"Time video streams to boxes, beside their decoding alone."`
 	Cameras benchCamerasCommand `cmd:"" help:"Find how many cameras this box carries."`
+	Load    benchLoadCommand    `cmd:"" help:"Load a model on any KServe v2 server, by concurrency or by arrival rate."`
 }
 
 // benchFlags are those of every measurement.

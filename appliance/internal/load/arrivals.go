@@ -2,6 +2,7 @@ package load
 
 import (
 	"context"
+	"errors"
 	"math/rand/v2"
 	"syscall"
 	"time"
@@ -76,11 +77,15 @@ func sleepUntil(ctx context.Context, due time.Time) bool {
 		}
 	}
 	if wait := time.Until(due); wait > 0 && ctx.Err() == nil {
-		left := syscall.NsecToTimespec(int64(wait))
-		for syscall.Nanosleep(&left, &left) == syscall.EINTR { //nolint:revive // the call is the loop's work
-		}
-		// Nothing is left to wait for, except under a test's false clock.
-		time.Sleep(time.Until(due))
+		sleepExactly(wait)
 	}
 	return ctx.Err() == nil
+}
+
+// sleepExactly is a variable for tests with a false clock, which the kernel does not follow.
+var sleepExactly = func(wait time.Duration) {
+	left := syscall.NsecToTimespec(int64(wait))
+	for err := error(syscall.EINTR); errors.Is(err, syscall.EINTR); {
+		err = syscall.Nanosleep(&left, &left)
+	}
 }
