@@ -19,6 +19,8 @@ models:
   engine: auto
   # poll takes up a new version while the cameras run; explicit does so when the API asks.
   control: none
+  # Models written as a Triton model.py run only if this names an interpreter that has NumPy.
+  # python: /usr/bin/python3
 
 # Each is host:port, or off. An address beyond loopback needs tokens, or "open: true" to let anyone in.
 server:

@@ -1,6 +1,9 @@
 package infer
 
-import "context"
+import (
+	"context"
+	"time"
+)
 
 // Backend turns a model's files into an Executor.
 type Backend interface {
@@ -29,11 +32,17 @@ type Spec struct {
 	GraphLevel   int
 	// BackendSettings are those that --backend-config gives this backend.
 	BackendSettings map[string]string
+	// Config, for the python backend, is the whole config as Triton's JSON. Complete, unless auto-completion is off, takes that
+	// back with the tensors and batching that the model has filled in, and returns the Spec that then holds.
+	Config   string
+	Complete func(config string) (Spec, error)
 	// Decoupled is the config's model_transaction_policy. A backend that can do so says it again in its Description.
 	Decoupled bool
 	// Call runs another model of the repository, like Model.Infer. A version below 1 is the latest. Give it the Context of
 	// the request being served, by which it limits the depth of calls. During Load it reaches the models that loaded before.
 	Call func(ctx context.Context, name string, version int64, request *Request) (Tensors, error)
+	// Describe tells of a model that Call can reach.
+	Describe func(name string, version int64) (Description, error)
 }
 
 // Accelerator is an execution provider that a model asks for, on its GPU instances or on its CPU ones.
@@ -75,6 +84,8 @@ type Description struct {
 	Decoupled bool
 	// Sparse lets a result lack outputs.
 	Sparse bool
+	// RunningFor, unless nil, replaces a Batcher's own. It is for an executor whose long waits are no hang.
+	RunningFor func() time.Duration
 }
 
 // Result is the outcome of one request in a batch: outputs that the receiver owns, or an error.

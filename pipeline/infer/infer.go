@@ -39,12 +39,17 @@ type Request struct {
 	// Live marks a camera's request. It is served ahead of the others and outside their queue's limits,
 	// but never takes all of the model from them. Priority and Timeout do not apply to it.
 	Live bool
+	// Instance is set by a Sequencer, from 1, for an executor whose instances keep state. Callers leave it 0.
+	Instance int
 	// Fused is set by an ensemble, to what Fusion.Prepare returned. Callers leave it nil.
 	Fused FusedWork
 	// Emit gets each response of a decoupled model but the final one, and owns it even if it fails. Other models leave it unused.
 	// A caller's is called in order, one call at a time and before Infer returns; its error ends the request.
 	// An executor may call its own from any goroutine. That waits while the caller is far behind, and fails once it has gone.
 	Emit func(Tensors) error
+	// Executed, unless nil, may be called before a decoupled request is over, from any goroutine: once its batch has run,
+	// so that the next request of its sequence can no longer overtake it.
+	Executed func()
 
 	ctx    context.Context
 	stream *stream

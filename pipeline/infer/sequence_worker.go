@@ -78,6 +78,9 @@ func (s *Sequencer) stateFor(q *sequence, j *sequenceJob, i int) *tensor.Tensor 
 
 func (s *Sequencer) run(instance *sequenceInstance, batch []*sequenceJob) {
 	rows, rowOf := s.arrange(batch)
+	for _, row := range rows {
+		row.Instance = slices.Index(s.instances, instance) + 1
+	}
 	all, err := s.execute(rows, batch[0].request.Inputs)
 	for _, row := range rows {
 		row.Inputs.Release()

@@ -92,7 +92,10 @@ func (c *detectCommand) Run(ctx context.Context, log *slog.Logger) error {
 
 // openEngines keeps tuned kernels in the user's cache folder.
 func openEngines(ctx context.Context, engine string, log *slog.Logger) (*engines.Set, error) {
-	config := engines.Config{Engine: engine}
+	return openEnginesWith(ctx, engines.Config{Engine: engine}, log)
+}
+
+func openEnginesWith(ctx context.Context, config engines.Config, log *slog.Logger) (*engines.Set, error) {
 	if cache, err := os.UserCacheDir(); err == nil {
 		config.CacheDir = filepath.Join(cache, "gantry", "engines")
 	}

@@ -13,6 +13,7 @@ import (
 
 	"gantry/appliance/internal/cameramodels"
 	"gantry/appliance/internal/config"
+	"gantry/appliance/internal/engines"
 	"gantry/appliance/internal/replay"
 	"gantry/appliance/internal/sources"
 	"gantry/internal/spelling"
@@ -135,7 +136,7 @@ func (c *replayCommand) playVideo(ctx context.Context, settings config.Models, c
 	if err != nil {
 		return err
 	}
-	set, err := openEngines(ctx, settings.Engine, options.Log)
+	set, err := openEnginesWith(ctx, engines.Config{Engine: settings.Engine, Python: settings.Python}, options.Log)
 	if err != nil {
 		return err
 	}

@@ -12,6 +12,7 @@ import (
 	"gantry/appliance/internal/feed"
 	"gantry/appliance/internal/modbus"
 	"gantry/appliance/internal/publish"
+	"gantry/appliance/internal/python"
 	"gantry/appliance/internal/sources"
 	"gantry/appliance/internal/sparkplug"
 	"gantry/internal/textfile"
@@ -61,6 +62,7 @@ type Models struct {
 	Control            repository.Control
 	// PollInterval is 0 for the default.
 	PollInterval time.Duration
+	Python       python.Options
 	// ConfigName makes each model use its configs/NAME.pbtxt, if it has one.
 	ConfigName string
 }

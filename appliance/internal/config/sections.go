@@ -22,11 +22,13 @@ func (r *reader) config(root *value) *Config {
 		"state_dir": func(v *value) { config.StateDir = r.stateDir(v) },
 		"models": func(v *value) {
 			r.section(v, keys{
-				"repository":    func(v *value) { config.Models.Repository = r.repository(v) },
-				"engine":        func(v *value) { config.Models.Engine = r.choice(v, engines.Names...) },
-				"control":       func(v *value) { config.Models.Control = controls[r.choice(v, "none", "poll", "explicit")] },
-				"poll_interval": func(v *value) { config.Models.PollInterval = r.timeout(v) },
-				"config_name":   func(v *value) { config.Models.ConfigName = r.configName(v) },
+				"repository":     func(v *value) { config.Models.Repository = r.repository(v) },
+				"engine":         func(v *value) { config.Models.Engine = r.choice(v, engines.Names...) },
+				"control":        func(v *value) { config.Models.Control = controls[r.choice(v, "none", "poll", "explicit")] },
+				"python":         func(v *value) { config.Models.Python.Interpreter = r.interpreter(v) },
+				"python_timeout": func(v *value) { config.Models.Python.Timeout = r.pythonTimeout(v) },
+				"poll_interval":  func(v *value) { config.Models.PollInterval = r.timeout(v) },
+				"config_name":    func(v *value) { config.Models.ConfigName = r.configName(v) },
 			})
 		},
 		"server":   func(v *value) { r.server(v, &config.Server) },

@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 
+	"gantry/appliance/internal/python"
+	"gantry/appliance/internal/remote"
 	"gantry/pipeline/backend/builtin"
 	"gantry/pipeline/backend/cuda"
 	"gantry/pipeline/backend/onnx"
@@ -38,6 +40,8 @@ type Config struct {
 	CacheDir string
 	// Pascal makes the cuda engine take the GTX 1060's FP32 path on any card. GANTRY_CUDA_PASCAL=1 sets it too.
 	Pascal bool
+	// Python turns the python backend on.
+	Python python.Options
 }
 
 // gpu is an engine with its own memory for the pool.
@@ -80,6 +84,8 @@ type Set struct {
 	// providers are tried by auto for a model that no GPU engine takes.
 	providers func(infer.Spec, *tensor.Pool) (list []*entrant, installed bool)
 
+	python   python.Options
+	remote   remote.Backend
 	pool     *tensor.Pool
 	decoders *decode.GPU // nil without a GPU
 	verdicts verdicts
@@ -119,7 +125,7 @@ func Open(ctx context.Context, config Config, log *slog.Logger) (*Set, error) {
 }
 
 func open(config Config, log *slog.Logger, start openers) (*Set, error) {
-	s := &Set{asked: config.Engine, verdicts: verdicts{config.CacheDir, log}, providers: start.providers, log: log}
+	s := &Set{asked: config.Engine, python: config.Python, verdicts: verdicts{config.CacheDir, log}, providers: start.providers, log: log}
 	if s.asked == "" {
 		s.asked = Auto
 	}
@@ -141,6 +147,9 @@ func open(config Config, log *slog.Logger, start openers) (*Set, error) {
 			return nil, fmt.Errorf("engine cpu: %w", s.noCPU)
 		}
 		return nil, fmt.Errorf("no engine can run here: cpu: %w; %s", s.noCPU, listReasons(s.absent))
+	}
+	if s.remote.Networks, s.remote.Log = backendFunc(s.loadNetwork), log; s.noCPU == nil {
+		s.remote.Reader = s.cpu
 	}
 	for _, absent := range s.absent {
 		log.Info("an engine cannot run here", "engine", absent.Engine, "reason", absent.Reason)
@@ -174,6 +183,7 @@ func (f backendFunc) Load(ctx context.Context, spec infer.Spec) (infer.Executor,
 func (s *Set) Backends() map[string]infer.Backend {
 	return map[string]infer.Backend{
 		"onnxruntime": backendFunc(s.loadNetwork), "tensorrt": backendFunc(s.loadPlan), "gantry": builtin.New(s.pool, s.decoders),
+		"python": python.New(s.python, s.pool, s.log), remote.Name: &s.remote,
 	}
 }
 

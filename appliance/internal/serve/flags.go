@@ -132,6 +132,8 @@ func (s *Settings) resourceFlags() []flag {
 	}
 	return []flag{
 		{"engine", choice(&s.engine, engineNames), "What runs the networks. [auto]"},
+		{"python", word("PROGRAM", &s.python.Interpreter), "Run Python models, with this interpreter. [off]"},
+		{"python-timeout-secs", duration(&s.python.Timeout, time.Second, 0.1), "How long one may take to answer, up to 100. [30]"},
 		{"backend-config", value{"BACKEND,KEY=VALUE", s.configureBackend}, "+ A setting of a backend, or of all if none is named."},
 		{"rate-limit", choice(&s.rateLimit, map[string]bool{"off": false, "execution_count": true}), "Obey the models' rate_limiter. [off]"},
 		{"rate-limit-resource", value{"NAME:COUNT[:GPU]", s.addResource}, "+ How much of a resource there is."},

@@ -89,6 +89,9 @@ func (s *Settings) configureBackend(text string) error {
 	switch {
 	case slices.Contains(backends, backend):
 		backends = []string{backend}
+	case backend == "python":
+		s.ignore("backend-config="+backend+","+key, "that backend has only --python and --python-timeout-secs")
+		return nil
 	case backend != "":
 		s.ignore("backend-config="+backend+","+key, "there is no such backend")
 		return nil

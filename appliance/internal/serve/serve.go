@@ -14,9 +14,11 @@ import (
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc"
 
+	"gantry/appliance/internal/canary"
 	"gantry/appliance/internal/daemon"
 	"gantry/appliance/internal/engines"
 	"gantry/appliance/internal/kserve"
+	"gantry/appliance/internal/remote"
 	"gantry/appliance/internal/scratch"
 	"gantry/appliance/internal/servermetrics"
 	"gantry/appliance/internal/version"
@@ -43,11 +45,12 @@ type server struct {
 	hangLimit   time.Duration
 
 	// Each part is nil until it has started.
-	sources *sources
-	engines engineSet
-	repo    *repository.Repository
-	kserve  *kserve.Server
-	servers *daemon.Servers
+	sources  *sources
+	engines  engineSet
+	repo     *repository.Repository
+	canaries *canary.Manager
+	kserve   *kserve.Server
+	servers  *daemon.Servers
 }
 
 // Run serves until ctx ends, which is no error, or until something fails that only a restart can mend.
@@ -69,7 +72,7 @@ func Run(ctx context.Context, settings *Settings, terminal io.Writer) error {
 
 func newServer(settings *Settings, log *slog.Logger) *server {
 	return &server{Settings: settings, log: log, hangLimit: infer.HangLimit, openEngines: func(ctx context.Context) (engineSet, error) {
-		return engines.Open(ctx, engines.Config{Engine: settings.engine, CacheDir: cacheDir()}, log)
+		return engines.Open(ctx, engines.Config{Engine: settings.engine, CacheDir: cacheDir(), Python: settings.python}, log)
 	}}
 }
 
@@ -105,6 +108,7 @@ func (s *server) run(ctx context.Context) error {
 	}
 	if err != nil {
 		s.servers.Stop(0)
+		s.canaries.Close()
 		return err
 	}
 	s.servers.Stop(replyTimeout)
@@ -142,6 +146,7 @@ func (s *server) load(ctx context.Context) (err error) {
 	s.engines = set
 	options := s.models
 	options.Dirs, options.Backends, options.Log = s.sources.dirs, set.Backends(), s.log
+	options.RefuseHeld = true
 	if len(s.sources.mirrors) > 0 {
 		options.Refresh = s.sources.refresh
 	}
@@ -168,8 +173,11 @@ func (s *server) listen(transport []grpc.ServerOption) (err error) {
 	}
 	options := s.api
 	options.Log, options.Metrics = s.log, s.servers.Metrics
+	s.canaries = canary.New(s.repo, canary.Options{Log: s.log, Mirrors: s.sources.mirrorDirs()})
+	s.servers.Metrics.MustRegister(s.canaries)
+	options.Canaries = s.canaries
 	s.kserve = kserve.New(s.repo, options)
-	s.servers.Metrics.MustRegister(servermetrics.New(s.repo, s.figures))
+	s.servers.Metrics.MustRegister(servermetrics.New(s.repo, s.figures), remote.Among(s.engines.Backends()))
 	s.servers.ServeModels(s.kserve.HTTP(), s.kserve.GRPC(transport...))
 	s.servers.Start()
 	if s.asTriton { // launch scripts wait for these very words
@@ -212,6 +220,7 @@ func (s *server) unload() error {
 	if s.kserve != nil {
 		s.kserve.Close()
 	}
+	s.canaries.Close()
 	if s.repo != nil {
 		if err := s.repo.Close(); err != nil {
 			return fmt.Errorf("unload models: %w", err)

@@ -3,6 +3,7 @@ package serve
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"log/slog"
 	"net"
 	"slices"
@@ -13,6 +14,7 @@ import (
 	"gantry/appliance/internal/daemon"
 	"gantry/appliance/internal/engines"
 	"gantry/appliance/internal/kserve"
+	"gantry/appliance/internal/python"
 	"gantry/appliance/internal/s3mirror"
 	"gantry/appliance/internal/servermetrics"
 	"gantry/pipeline/infer"
@@ -32,6 +34,7 @@ type Settings struct {
 	models       repository.Options
 	s3           s3mirror.Options
 	engine       string
+	python       python.Options
 	cacheBytes   int64
 	rateLimit    bool
 	resources    []infer.Resource
@@ -91,11 +94,14 @@ func (s *Settings) settle() error {
 		return errors.New("--load-model needs --model-control-mode=explicit")
 	case len(s.models.Load) > 1 && slices.Contains(s.models.Load, "*"):
 		return errors.New("--load-model=* loads every model, and must be the only --load-model")
+	case s.python.Timeout > python.MaxTimeout:
+		return fmt.Errorf("--python-timeout-secs may be at most %.0f, to end a model before the server takes itself for hung", python.MaxTimeout.Seconds())
 	case s.http.off && s.grpc.off:
 		return errors.New("--allow-http and --allow-grpc are both false, so no client could connect")
 	}
 	s.ignoreUnless(s.models.Control == repository.Poll, "it needs --model-control-mode=poll", "repository-poll-secs")
 	s.ignoreUnless(s.models.Control == repository.Explicit, "it needs --model-control-mode=explicit", "allow-model-upload")
+	s.ignoreUnless(s.python.Interpreter != "", "it needs --python", "python-timeout-secs")
 	s.ignoreUnless(s.rateLimit, "it needs --rate-limit=execution_count", "rate-limit-resource")
 	s.ignoreUnless(slices.ContainsFunc(s.repositories, s3mirror.IsURL), "no repository is in S3", "s3-max-bytes", "s3-instance-credentials")
 	s.ignoreUnless(s.transport.encrypted(), "gRPC is NOT encrypted without --grpc-use-ssl=true", "grpc-server-cert", "grpc-server-key")

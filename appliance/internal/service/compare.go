@@ -59,12 +59,14 @@ func digestOf(paths ...string) digest {
 func checkFixed(old, next *config.Config) error {
 	var keys []string
 	for key, changed := range map[string]bool{
-		"state_dir":            old.StateDir != next.StateDir,
-		"models.repository":    old.Models.Repository != next.Models.Repository,
-		"models.engine":        old.Models.Engine != next.Models.Engine,
-		"models.control":       old.Models.Control != next.Models.Control,
-		"models.poll_interval": old.Models.PollInterval != next.Models.PollInterval,
-		"models.config_name":   old.Models.ConfigName != next.Models.ConfigName,
+		"state_dir":             old.StateDir != next.StateDir,
+		"models.repository":     old.Models.Repository != next.Models.Repository,
+		"models.engine":         old.Models.Engine != next.Models.Engine,
+		"models.control":        old.Models.Control != next.Models.Control,
+		"models.python":         old.Models.Python.Interpreter != next.Models.Python.Interpreter,
+		"models.python_timeout": old.Models.Python.Timeout != next.Models.Python.Timeout,
+		"models.poll_interval":  old.Models.PollInterval != next.Models.PollInterval,
+		"models.config_name":    old.Models.ConfigName != next.Models.ConfigName,
 	} {
 		if changed {
 			keys = append(keys, key)

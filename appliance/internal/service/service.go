@@ -15,6 +15,7 @@ import (
 
 	"gantry/appliance/internal/access"
 	"gantry/appliance/internal/cameramodels"
+	"gantry/appliance/internal/canary"
 	"gantry/appliance/internal/config"
 	"gantry/appliance/internal/console"
 	"gantry/appliance/internal/console/live"
@@ -62,6 +63,7 @@ type service struct {
 	engines    engineSet
 	repository *repository.Repository
 	models     cameramodels.Set
+	canaries   *canary.Manager
 	api        *kserve.Server
 	work       *tasks
 	meter      overview.Meter
@@ -115,7 +117,7 @@ func newService(config *config.Config, log *slog.Logger) *service {
 		config: config, log: log, hangLimit: infer.HangLimit, started: now, reloads: reloads{inForce: now},
 		requests: make(chan reloadRequest), stopping: make(chan struct{}),
 		openEngines: func(ctx context.Context) (engineSet, error) {
-			return engines.Open(ctx, engines.Config{Engine: config.Models.Engine, CacheDir: filepath.Join(config.StateDir, "cache")}, log)
+			return engines.Open(ctx, engines.Config{Engine: config.Models.Engine, Python: config.Models.Python, CacheDir: filepath.Join(config.StateDir, "cache")}, log)
 		},
 	}
 }
@@ -137,6 +139,7 @@ func (s *service) run(ctx context.Context) error {
 	}
 	s.closeLive()
 	s.stopServers()
+	s.canaries.Close()
 	if err != nil {
 		return err
 	}
@@ -157,11 +160,12 @@ func (s *service) start(ctx context.Context, systemd daemon.Notifier) (cameras [
 	s.engines = set
 	if s.repository, err = repository.Open(ctx, repository.Options{
 		Dirs: []string{s.config.Models.Repository}, Backends: s.engines.Backends(), Log: s.log, Admit: s.models.Admit,
-		Control: s.config.Models.Control, PollInterval: s.config.Models.PollInterval, Load: s.firstModels(),
+		Control: s.config.Models.Control, PollInterval: s.config.Models.PollInterval, Load: s.firstModels(), RefuseHeld: true,
 		ConfigName: s.config.Models.ConfigName,
 	}); err != nil {
 		return nil, err
 	}
+	s.canaries = canary.New(s.repository, canary.Options{Log: s.log, Cameras: s.camerasFollowing})
 	return s.prepareCameras(ctx, s.config)
 }
 
@@ -193,9 +197,9 @@ func (s *service) openDoors() (err error) {
 
 // serve returns when every camera has reported its end.
 func (s *service) serve(ctx context.Context, systemd daemon.Notifier, cameras []camera) error {
-	status := describe(s.repository.Models(), s.engines.Choices())
+	status := s.status()
 	s.servers.Metrics.MustRegister(cameraCollector(s.runningCameras), engineCollector(s.repository.Models), decoderCollector(s.engines.Decoders()))
-	s.servers.Metrics.MustRegister(poolCollector(s.engines.Pool()))
+	s.servers.Metrics.MustRegister(poolCollector(s.engines.Pool()), s.canaries)
 	s.loaded.Store(true)
 	s.serveModels()
 

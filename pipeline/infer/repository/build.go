@@ -94,6 +94,9 @@ func (b *builder) buildModel(ctx context.Context) (built, error) {
 		return built{}, errors.Join(err, executor.Close())
 	}
 	b.reportGroups(model.scheduler.Description())
+	if b.isPython() {
+		model.close = interrupting(model.close, executor)
+	}
 	return model, nil
 }
 

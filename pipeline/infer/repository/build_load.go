@@ -97,6 +97,9 @@ func (b *builder) loadBatchingIfAble(ctx context.Context, file string) (infer.Ex
 
 func (b *builder) loadFile(ctx context.Context, file string) (executor infer.Executor, err error) {
 	spec := b.spec(file)
+	if err := b.addPythonConfig(&spec); err != nil {
+		return nil, err
+	}
 	err = guarded("loading "+spec.Dir, func() (err error) {
 		executor, err = b.options.Backends[b.GetBackend()].Load(ctx, spec)
 		return err
@@ -129,6 +132,8 @@ func (b *builder) spec(file string) infer.Spec {
 		spec.Call = func(ctx context.Context, name string, version int64, request *infer.Request) (infer.Tensors, error) {
 			return call(ctx, caller, name, version, request)
 		}
+		describe := b.options.describe
+		spec.Describe = func(name string, version int64) (infer.Description, error) { return describe(caller, name, version) }
 	}
 	if b.flattens() { // the backend then gets each batch as one request
 		spec.MaxBatchSize = 0

@@ -89,7 +89,7 @@ func (c *config) check(folderName string) (warnings []string, err error) {
 		return nil, err
 	}
 	for _, check := range []func() error{
-		c.checkPlatform, c.checkFileNames, c.checkGroups, c.checkTensors, c.checkBatchTensors, c.checkQueues, c.checkSequence, c.checkAgents,
+		c.checkPlatform, c.checkFileNames, c.checkGroups, c.checkTensors, c.checkBatchTensors, c.checkQueues, c.checkSequence, c.checkRemote, c.checkAgents,
 	} {
 		if err := check(); err != nil {
 			return nil, err
@@ -109,7 +109,7 @@ func (c *config) checkPlatform() error {
 		return c.checkEnsemble()
 	}
 	for _, f := range formats {
-		if platform != "" && backend != "" && (platform == f.platform) != (backend == f.backend) {
+		if f.platform != "" && platform != "" && backend != "" && (platform == f.platform) != (backend == f.backend) {
 			return c.at("platform").errorf("platform %q does not go with backend %q; remove one of them", platform, backend)
 		}
 	}

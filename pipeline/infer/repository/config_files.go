@@ -117,6 +117,9 @@ var fileParameter = regexp.MustCompile(`path|cache|dump|table_name`)
 
 // checkNamesNoFiles is for a client's config. One in the repository is its owner's, who may name any file.
 func (c *config) checkNamesNoFiles() error {
+	if err := c.checkOwnEnvironment(); err != nil {
+		return err
+	}
 	for _, accelerator := range c.GetOptimization().GetExecutionAccelerators().GetGpuExecutionAccelerator() {
 		for _, key := range sortedKeys(accelerator.GetParameters()) {
 			if fileParameter.MatchString(key) {

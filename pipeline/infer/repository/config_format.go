@@ -9,8 +9,9 @@ import (
 )
 
 const (
-	onnxBackend = "onnxruntime"
-	planBackend = "tensorrt"
+	onnxBackend   = "onnxruntime"
+	planBackend   = "tensorrt"
+	pythonBackend = "python"
 )
 
 // format is a kind of model file, for which any one of the three names implies the others.
@@ -19,6 +20,7 @@ type format struct{ backend, platform, file string }
 var formats = []format{
 	{onnxBackend, "onnxruntime_onnx", "model.onnx"},
 	{planBackend, "tensorrt_plan", "model.plan"},
+	{pythonBackend, "", "model.py"},
 }
 
 // format works out the backend, platform and file from whichever of them is known.
@@ -27,7 +29,7 @@ func (c *config) format(versionDir string) (format, error) {
 	unnamed := given.backend == "" && given.platform == ""
 	for _, f := range formats {
 		file := cmp.Or(given.file, f.file)
-		if given.backend == f.backend || given.platform == f.platform ||
+		if given.backend == f.backend || given.platform != "" && given.platform == f.platform ||
 			unnamed && filepath.Ext(file) == filepath.Ext(f.file) && exists(filepath.Join(versionDir, file)) {
 			return format{f.backend, f.platform, file}, nil
 		}

@@ -80,7 +80,7 @@ func (d declaration) inner() infer.TensorInfo {
 }
 
 // flat reports whether the model sees the elements of a whole batch in one row.
-func (d declaration) flat() bool { return d.ragged || d.scatteredBy != "" }
+func (d declaration) flat() bool { return d.config.flattens() && (d.ragged || d.scatteredBy != "") }
 
 // inModel is the tensor as the backend sees it.
 func (d declaration) inModel() infer.TensorInfo {

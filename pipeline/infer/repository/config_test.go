@@ -76,7 +76,7 @@ func TestConfigFaultsNameTheirLine(t *testing.T) {
 		newBench(t, nil).expectFault(head+c[0], "config.pbtxt"+c[1])
 	}
 	for config, want := range map[string]string{
-		"\nbackend: \"python\"":        `config.pbtxt:2: backend "python" is not available; choose from onnxruntime, tensorrt, test`,
+		"\nbackend: \"pytorch\"":       `config.pbtxt:2: backend "pytorch" is not available; choose from onnxruntime, tensorrt, test`,
 		`platform: "pytorch_libtorch"`: `config.pbtxt:1: platform "pytorch_libtorch" is not supported`,
 		``:                             `config.pbtxt names no backend`,
 		`ensemble_scheduling {} input {name: "x"}`:  `config.pbtxt:1: input "x" of an ensemble needs data_type and dims`,

@@ -22,7 +22,7 @@ type flattener struct {
 }
 
 func (c *config) flattens() bool {
-	if c.isDecoupled() { // a response must know its request
+	if c.isDecoupled() || c.isPython() { // a response must know its request
 		return false
 	}
 	return len(c.GetBatchInput())+len(c.GetBatchOutput()) > 0 || slices.ContainsFunc(c.GetInput(), (*configpb.ModelInput).GetAllowRaggedBatch)

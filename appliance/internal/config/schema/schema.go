@@ -54,11 +54,13 @@ func file() node {
 
 func models() node {
 	return section(properties{
-		"repository":    text.means("The folder that `gantry model add` fills. By default, models in state_dir."),
-		"engine":        choice(engines.Names...).means("auto takes the fastest that works here; any other insists on that one.").byDefault("auto"),
-		"control":       choice("none", "poll", "explicit").means("poll takes up new versions by itself, and explicit when the API asks.").byDefault("none"),
-		"poll_interval": duration.means("How often poll looks for new versions.").byDefault("15s"),
-		"config_name":   text.means("Each model uses its configs/NAME.pbtxt, as `gantry tune` writes, if it has one."),
+		"repository":     text.means("The folder that `gantry model add` fills. By default, models in state_dir."),
+		"engine":         choice(engines.Names...).means("auto takes the fastest that works here; any other insists on that one.").byDefault("auto"),
+		"control":        choice("none", "poll", "explicit").means("poll takes up new versions by itself, and explicit when the API asks.").byDefault("none"),
+		"python":         text.means("The interpreter, with NumPy, that runs Python models. Without it they do not load."),
+		"python_timeout": duration.means("How long a Python model may take to answer, up to 100s.").byDefault("30s"),
+		"poll_interval":  duration.means("How often poll looks for new versions.").byDefault("15s"),
+		"config_name":    text.means("Each model uses its configs/NAME.pbtxt, as `gantry tune` writes, if it has one."),
 	})
 }
 
