@@ -23,7 +23,7 @@ const (
 	// fitKey is the ONNX metadata that says how pictures are brought to the network's size.
 	fitKey     = "gantry_fit"
 	sniffBytes = 512
-	accepted   = "give a YOLOv8 .pt file, an .onnx file, or a DETR's model.safetensors or its folder"
+	accepted   = "give a YOLOv8 or YOLO11 .pt file, an .onnx file, or a DETR's model.safetensors or its folder"
 )
 
 // network is a converted source.
@@ -151,7 +151,8 @@ func fromYOLO(source *yolo.Network, size int) (*network, error) {
 		return nil, errors.New("this is a DETR as Gantry converted it; give its model.safetensors, or the name detr-resnet-50")
 	}
 	steps := builtin.Network{
-		Format: stepsFormat, Width: source.Width, Height: source.Height, Stride: source.Stride, Fit: builtin.FitLetterbox, Suppress: true,
+		Format: stepsFormat, Width: source.Width, Height: source.Height, Stride: source.Stride, Fit: builtin.FitLetterbox,
+		Suppress: source.Choice == yolo.Suppress, EveryClass: source.Choice == yolo.EveryClass,
 	}
 	switch {
 	case size == 0, source.Stride == 0 && size == max(source.Width, source.Height):

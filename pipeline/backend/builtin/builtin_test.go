@@ -116,11 +116,11 @@ func TestReadNetwork(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	small := Network{1, 320, 256, 32, FitLetterbox, true}
+	small := Network{1, 320, 256, 32, FitLetterbox, true, false}
 	for dir, want := range map[string]Network{
-		t.TempDir():                    {1, 640, 640, 32, FitLetterbox, true},
+		t.TempDir():                    {1, 640, 640, 32, FitLetterbox, true, false},
 		"testdata/yolo":                small,
-		"testdata/detr":                {1, 1333, 800, 0, FitResize, false},
+		"testdata/detr":                {1, 1333, 800, 0, FitResize, false, false},
 		networkDir(t, "\ufeff"+edited): small,
 		networkDir(t, utf16):           small,
 	} {
@@ -135,6 +135,7 @@ func TestReadNetwork(t *testing.T) {
 	for content, want := range map[string]string{
 		`{"format":2,"depth":1}`: "format is 2",
 		`{"widht":640}`:          `"widht"`,
+		`{"every_class":true}`:   "suppress must be false",
 		`{"width":0}`:            "must be 1 to 8192",
 		`{"height":100000}`:      "must be 1 to 8192",
 		`{"width":650}`:          "stride 32 must divide",

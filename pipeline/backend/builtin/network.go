@@ -29,6 +29,8 @@ type Network struct {
 	Fit    string `json:"fit"`
 	// Suppress is false for a network that gives one box for each object.
 	Suppress bool `json:"suppress"`
+	// EveryClass, without Suppress, gives a box once for each class that scores well enough, as YOLO26 does.
+	EveryClass bool `json:"every_class,omitempty"`
 }
 
 // ReadNetwork reads the step.json in a version folder. What it leaves out, or all if there is none, is as for YOLOv8.
@@ -47,6 +49,8 @@ func (n Network) Check() error {
 		return fmt.Errorf("width and height are %d and %d, must be 1 to %d", n.Width, n.Height, maxNetworkSide)
 	case n.Fit != FitLetterbox && n.Fit != FitResize:
 		return fmt.Errorf("fit is %q, must be %q or %q", n.Fit, FitLetterbox, FitResize)
+	case n.EveryClass && n.Suppress:
+		return errors.New("every_class is true, so suppress must be false")
 	case n.Stride < 0:
 		return fmt.Errorf("stride is %d, must be 0 or more", n.Stride)
 	case n.Fit == FitLetterbox && n.Stride > 0 && (n.Width%n.Stride != 0 || n.Height%n.Stride != 0):

@@ -112,7 +112,7 @@ func (n *nms) Suppression(request *infer.Request) (steps.Suppression, error) {
 		return steps.Suppression{}, infer.Errorf(infer.ErrInvalid, "%w", err)
 	}
 	if !n.network.Suppress {
-		s.IoU = 1
+		s.IoU, s.EveryClass = 1, n.network.EveryClass
 	}
 	return s, nil
 }
@@ -161,7 +161,7 @@ func (n *nms) execute(request *infer.Request) (infer.Tensors, error) {
 	if slices.ContainsFunc(tensor.Values[float32](predictions)[:(boxRows+1)*predictions.Shape[2]], notANumber) {
 		return nil, steps.ErrNotNumbers
 	}
-	offered := candidates(tensor.Values[float32](predictions), int(predictions.Shape[2]), suppression.Confidence)
+	offered := candidates(tensor.Values[float32](predictions), int(predictions.Shape[2]), suppression)
 	return n.Outputs(suppress(offered, suppression), geometry)
 }
 

@@ -58,6 +58,7 @@ func TestSuppressionSettings(t *testing.T) {
 		"request wins":   {"{}", []string{"confidence", "0.2"}, map[string]any{"confidence": 0.8, "priority": int64(3)}, []float32{0.9}},
 		"text, integers": {"{}", nil, map[string]any{"confidence": "0.4", "iou": int64(1)}, []float32{0.9, 0.7, 0.5}},
 		"nothing found":  {"{}", nil, map[string]any{"confidence": uint64(1)}, nil},
+		"every class":    {`{"suppress":false,"every_class":true}`, nil, nil, []float32{0.9, 0.7, 0.5, 0.3}},
 		"no suppression": {`{"suppress":false}`, nil, map[string]any{"iou": 0.1}, []float32{0.9, 0.7, 0.5}},
 	} {
 		request := nmsRequest(t, anchors...)

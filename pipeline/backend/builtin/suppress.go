@@ -16,22 +16,24 @@ const (
 	anchorsAtOnce = 1024
 )
 
-// candidate is an anchor's best class.
+// candidate is a class that an anchor offers.
 type candidate struct {
 	score         float32
 	class, anchor uint32
 }
 
 // candidates returns, best first, the boxes that enter suppression.
-func candidates(predictions []float32, anchors int, confidence float32) []vision.Detection {
+func candidates(predictions []float32, anchors int, s steps.Suppression) []vision.Detection {
 	var found []candidate
 	for first := 0; first < anchors; first += anchorsAtOnce {
-		found = appendCandidates(found, predictions, anchors, first, confidence)
+		found = appendCandidates(found, predictions, anchors, first, s.Confidence)
 		if len(found) > 4*steps.MaxCandidates {
 			found = bestCandidates(found)
 		}
 	}
-	found = bestCandidates(found)
+	if found = bestCandidates(found); s.EveryClass {
+		found = everyClass(found[:min(len(found), steps.MaxBoxes)], predictions, anchors, s.Confidence)
+	}
 	boxes := make([]vision.Detection, len(found))
 	for i, c := range found {
 		boxes[i] = c.detection(predictions, anchors)
@@ -63,9 +65,24 @@ func appendCandidates(found []candidate, predictions []float32, anchors, first i
 	return found
 }
 
+// everyClass returns the best of all that these anchors' classes offer.
+func everyClass(best []candidate, predictions []float32, anchors int, confidence float32) (found []candidate) {
+	for _, c := range best {
+		for row := boxRows; row < len(predictions)/anchors; row++ {
+			if score := predictions[row*anchors+int(c.anchor)]; score > confidence && finite(score) {
+				found = append(found, candidate{score, uint32(row - boxRows), c.anchor})
+			}
+		}
+		if len(found) > 4*steps.MaxCandidates {
+			found = bestCandidates(found)
+		}
+	}
+	return bestCandidates(found)
+}
+
 func bestCandidates(found []candidate) []candidate {
 	slices.SortFunc(found, func(a, b candidate) int {
-		return cmp.Or(cmp.Compare(b.score, a.score), cmp.Compare(a.anchor, b.anchor))
+		return cmp.Or(cmp.Compare(b.score, a.score), cmp.Compare(a.anchor, b.anchor), cmp.Compare(a.class, b.class))
 	})
 	return found[:min(len(found), steps.MaxCandidates)]
 }

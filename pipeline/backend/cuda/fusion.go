@@ -75,7 +75,8 @@ func (p *picture) slot(pixels gpu.Address) slot {
 	g, l := p.geometry, p.layout
 	s := slot{
 		toRGB: l.Color.Matrix(), left: int32(g.Left), top: int32(g.Top), width: int32(g.Width), height: int32(g.Height),
-		confidence: p.suppression.Confidence, iou: p.suppression.IoU, agnostic: flag(p.suppression.Agnostic),
+		confidence: p.suppression.Confidence, iou: p.suppression.IoU,
+		agnostic: flag(p.suppression.Agnostic), everyClass: flag(p.suppression.EveryClass),
 	}
 	// EXIF's orientations: 5 to 8 store the upright picture's columns as rows, and either stored axis may run backwards.
 	o := l.Orientation

@@ -28,6 +28,19 @@ type windowArguments struct {
 	kernelY, kernelX, strideY, strideX, padY, padX int32
 }
 
+type depthwiseArguments struct {
+	window                           windowArguments
+	second                           deviceMap
+	weights, bias                    gpu.Address
+	dilationY, dilationX, activation int32
+}
+
+type attentionArguments struct {
+	input, output       deviceMap
+	heads, keys, values int32
+	scale               float32
+}
+
 type copyArguments struct{ input, output deviceMap }
 
 type planesArguments struct {
@@ -51,7 +64,7 @@ type slot struct {
 	toRGB                    [3][4]float32
 	left, top, width, height int32
 	confidence, iou          float32
-	agnostic                 int32
+	agnostic, everyClass     int32
 }
 
 type letterboxArguments struct {

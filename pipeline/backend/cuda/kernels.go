@@ -23,12 +23,17 @@ const (
 	stemRows     = 4  // that a warp makes
 	stemColumns  = 16 // that a warp makes
 	warpThreads  = 32
+
+	attentionThreads = 64 // few, so that one picture's cells are spread over the card
+	attentionValues  = 16 // channels that a thread makes
+	usualKeys        = 32 // channels of a query in every stock YOLO11
 )
 
 type kernels struct {
 	module                                   *gpu.Module
 	letterbox, fromPlanes, toPlanes          gpu.Kernel
 	stem, pointwise, maxPool, upsample, copy gpu.Kernel
+	depthwise, attend, attendAny             gpu.Kernel
 	predict, score, suppress                 gpu.Kernel
 }
 
@@ -42,10 +47,11 @@ func kernelSource(f format) string {
 		{"HALF", f.half()}, {"SILU", layers.SiLU}, {"RELU", layers.ReLU}, {"SIGMOID", layers.Sigmoid},
 		{"PAD_VALUE", steps.PadValue}, {"MAX_BOXES", steps.MaxBoxes}, {"MAX_CANDIDATES", steps.MaxCandidates},
 		{"MAX_LEVELS", maxLevels}, {"STEM_ROWS", stemRows}, {"SUPPRESS_THREADS", suppressThreads},
+		{"ATTENTION_THREADS", attentionThreads}, {"ATTENTION_VALUES", attentionValues}, {"USUAL_KEYS", usualKeys}, {"MAX_KEYS", layers.MaxKeyChannels},
 	} {
 		fmt.Fprintf(&source, "#define %s %v\n", constant.name, constant.value)
 	}
-	for _, name := range []string{"common.cu", "maps.cu", "stem.cu", "letterbox.cu", "head.cu", "nms.cu"} {
+	for _, name := range []string{"common.cu", "maps.cu", "depthwise.cu", "attention.cu", "stem.cu", "letterbox.cu", "head.cu", "nms.cu"} {
 		text, _ := kernelFiles.ReadFile("kernels/" + name) // a wrong name fails to compile
 		fmt.Fprintf(&source, "#line 1 %q\n%s", name, text)
 	}
@@ -69,8 +75,11 @@ func loadKernels(device *gpu.Device, compiler *nvrtc.Compiler, f format, saved *
 	k := &kernels{module: module}
 	for name, kernel := range k.byName(f) {
 		threads := blockThreads
-		if kernel == &k.suppress {
+		switch kernel {
+		case &k.suppress:
 			threads = suppressThreads
+		case &k.attend, &k.attendAny:
+			threads = attentionThreads
 		}
 		if *kernel, err = module.Kernel(name, threads); err != nil {
 			module.Close()
@@ -84,6 +93,7 @@ func (k *kernels) byName(f format) map[string]*gpu.Kernel {
 	named := map[string]*gpu.Kernel{
 		"letterbox": &k.letterbox, "fromPlanes": &k.fromPlanes, "toPlanes": &k.toPlanes,
 		"pointwise": &k.pointwise, "maxPool": &k.maxPool, "upsample": &k.upsample, "copyChannels": &k.copy,
+		"depthwise": &k.depthwise, "attend": &k.attend, "attendAny": &k.attendAny,
 		"predict": &k.predict, "score": &k.score, "suppress": &k.suppress,
 	}
 	if f.compute >= turing {

@@ -18,6 +18,7 @@ func layoutChecks() string {
 	for name, twin := range map[string]any{
 		"Map": deviceMap{}, "PointwiseArguments": pointwiseArguments{}, "WindowArguments": windowArguments{},
 		"CopyArguments": copyArguments{}, "PlanesArguments": planesArguments{}, "StemArguments": stemArguments{},
+		"DepthwiseArguments": depthwiseArguments{}, "AttentionArguments": attentionArguments{},
 		"Plane": devicePlane{}, "Slot": slot{}, "LetterboxArguments": letterboxArguments{}, "Level": deviceLevel{},
 		"Head": deviceHead{}, "PredictArguments": predictArguments{}, "ChooseArguments": chooseArguments{}, "Found": found{},
 	} {

@@ -81,7 +81,7 @@ func (m *model) describe(source *graph.Model) error {
 func (m *model) pack(f format) error {
 	m.weights, m.biases = map[*layers.Layer]int{}, map[*layers.Layer]int{}
 	for _, layer := range m.network.Layers {
-		if layer.Kind != layers.Conv {
+		if layer.Weights == nil {
 			continue
 		}
 		for i, values := range [][]float32{layer.Weights, layer.Bias} {

@@ -50,6 +50,16 @@ func (r *replica) queueLayer(layer *layers.Layer, b *binding, planned plans) err
 		c := convolutionOf(layer, b.Layout, r.format)
 		return r.convolve(c, planned[c], cudnn.Operands{
 			Input: input.data, Weights: weights, Output: output.data, Bias: bias, Residual: second.data, Workspace: b.workspace})
+	case layer.Kind == layers.Depthwise:
+		return gpu.Launch(r.stream, k.depthwise, k.depthwise.Cover(r.granules(output), b.Batch),
+			depthwiseArguments{window, second, weights, bias, int32(w.Dilation[0]), int32(w.Dilation[1]), int32(layer.Activation)})
+	case layer.Kind == layers.Attend:
+		a, kernel := layer.Attention, k.attendAny
+		if a.Keys == usualKeys && a.Values%attentionValues == 0 {
+			kernel = k.attend
+		}
+		return gpu.Launch(r.stream, kernel, kernel.Cover(input.pixels()*a.Heads*divideUp(a.Values, attentionValues), b.Batch),
+			attentionArguments{input, output, int32(a.Heads), int32(a.Keys), int32(a.Values), a.Scale})
 	case layer.Kind == layers.Pointwise:
 		return gpu.Launch(r.stream, k.pointwise, k.pointwise.Cover(r.granules(output), b.Batch),
 			pointwiseArguments{input, second, output, 0, int32(layer.Activation), flag(layer.Multiply), layer.Slope})

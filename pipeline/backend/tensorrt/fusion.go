@@ -37,6 +37,9 @@ func (e *executor) Fuse(before, after infer.Executor) infer.Fusion {
 	if !isLetterbox || !isNMS || !letterbox.Bilinear() || e.fused == nil {
 		return nil
 	}
+	if usual, _ := nms.Suppression(&infer.Request{}); usual.EveryClass { // the candidates hold only each anchor's best class
+		return nil
+	}
 	return &fusion{e, letterbox, nms}
 }
 

@@ -16,7 +16,7 @@ const (
 	maxKeptElements = 64
 )
 
-var errOperands = errors.New("no YOLOv8 uses this operator with such inputs or attributes")
+var errOperands = errors.New("no supported YOLO uses this operator with such inputs or attributes")
 
 // array is a value during an evaluation. Integers are held as floats too, which is exact for the sizes of a detector.
 type array struct {
@@ -72,7 +72,7 @@ func evaluate(m *Model, shape []int64, fill func(e *evaluation, name string, a *
 func (e *evaluation) run(n *Node, fill func(*evaluation, string, *array) error) error {
 	op := operatorOf(n)
 	if op == nil {
-		return errors.New("no YOLOv8 has this operator")
+		return errors.New("no supported YOLO has this operator")
 	}
 	s := &step{Node: n, e: e, in: make([]*array, max(len(n.Inputs), 5))}
 	for i, name := range n.Inputs {

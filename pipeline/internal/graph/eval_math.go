@@ -145,13 +145,16 @@ func evalCumSum(s *step) ([]*array, error) {
 	return single(out, err)
 }
 
+func (m *Model) usualSoftmaxAxis() int64 {
+	if m.Opset < 13 {
+		return 1
+	}
+	return -1
+}
+
 func evalSoftmax(s *step) ([]*array, error) {
 	x, flattens := s.in[0], s.e.model.Opset < 13 // before 13 it ran over all axes from the given one on
-	fallback := int64(-1)
-	if flattens {
-		fallback = 1
-	}
-	axis, ok := axisOf(Attribute(s.Node, "axis", fallback), len(x.shape))
+	axis, ok := axisOf(Attribute(s.Node, "axis", s.e.model.usualSoftmaxAxis()), len(x.shape))
 	if !ok {
 		return nil, errOperands
 	}
@@ -176,9 +179,12 @@ func evalSoftmax(s *step) ([]*array, error) {
 	return single(out, err)
 }
 
-// evalMatMul needs one of its operands to be a lone matrix.
+// evalMatMul needs one of its operands to be a lone matrix. Of two equal stacks, as in attention, it gives only the shape.
 func evalMatMul(s *step) ([]*array, error) {
 	a, b := s.in[0], s.in[1]
+	if b != nil && len(a.shape) == 4 && len(b.shape) == 4 && slices.Equal(a.shape[:2], b.shape[:2]) && a.shape[3] == b.shape[2] {
+		return single(&array{shape: slices.Concat(a.shape[:3], b.shape[3:])}, nil)
+	}
 	if b == nil || min(len(a.shape), len(b.shape)) != 2 || a.shape[len(a.shape)-1] != b.shape[len(b.shape)-2] {
 		return nil, errOperands
 	}

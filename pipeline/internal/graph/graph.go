@@ -58,6 +58,7 @@ type Constant struct {
 type Head struct {
 	Levels []Level
 	// Bins is the length of the distribution that gives each of a box's left, top, right and bottom distances.
+	// At 1, as in YOLO26, the map holds the distances themselves.
 	Bins    int
 	Classes int
 }

@@ -18,7 +18,7 @@ const (
 //
 // The head is found by structure, and proved by evaluating it on random maps against the formula that Head describes.
 // The trunk's outputs are each level's Box and Class map. It is FP32 and of operator set Opset whatever m is, has no
-// shape arithmetic, and runs at any batch, and at any height and width that are multiples of its Stride.
+// shape arithmetic but that of Attend, and runs at any batch, and at any height and width that are multiples of its Stride.
 // Its Split nodes have their sizes, its Slice nodes starts, ends and axes, and its Resize nodes their scales as constant inputs.
 // m is not changed, but shares its weights with the trunk.
 func (m *Model) SplitHead() (trunk *Model, head *Head, err error) {
@@ -156,7 +156,7 @@ func pairMaps(maps []string, logits map[string]*array, input []int64) (*Head, er
 	head.Bins, head.Classes = int(logits[head.Levels[0].Box].shape[1]/4), int(logits[head.Levels[0].Class].shape[1])
 	for _, level := range head.Levels {
 		box, class := logits[level.Box].shape[1], logits[level.Class].shape[1]
-		if head.Bins < 2 || head.Classes < 1 || box != int64(4*head.Bins) || class != int64(head.Classes) {
+		if head.Bins < 1 || head.Classes < 1 || box != int64(4*head.Bins) || class != int64(head.Classes) {
 			return nil, fmt.Errorf("the level of stride %d has %d box and %d class channels", level.Stride, box, class)
 		}
 	}
@@ -206,6 +206,10 @@ func (h *Head) decode(out []float64, box, class *array, item, cell int64, stride
 	}
 	var sides [4]float64
 	for side := range sides {
+		if h.Bins == 1 {
+			sides[side] = logit(box, side)
+			continue
+		}
 		var sum float64
 		for bin := range h.Bins {
 			weight := math.Exp(logit(box, side*h.Bins+bin))

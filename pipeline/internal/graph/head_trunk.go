@@ -42,8 +42,13 @@ func (m *Model) trunk(first, second *proof) (*Model, error) {
 	}
 	before := &Model{Nodes: m.Nodes, Outputs: trunk.Outputs}
 	before.Prune()
+	ends, starts := w.findAttention(before.Nodes)
 	for _, n := range before.Nodes {
-		if n.Op == "Shape" || !slices.ContainsFunc(n.Inputs, func(name string) bool { return w.names[name] != "" }) {
+		if end, ok := ends[n]; ok {
+			w.copyAttention(n, end)
+			continue
+		}
+		if n.Op == "Shape" || starts[n] || !slices.ContainsFunc(n.Inputs, func(name string) bool { return w.names[name] != "" }) {
 			continue
 		}
 		if err := w.copyNode(n); err != nil {
@@ -52,6 +57,29 @@ func (m *Model) trunk(first, second *proof) (*Model, error) {
 	}
 	trunk.Prune()
 	return trunk, checkFree(trunk, first.head)
+}
+
+// findAttention returns the nodes that end an attention in both evaluations, and those that start one.
+// The nodes between them read no feature map, and so are not copied.
+func (w *trunkWriter) findAttention(nodes []*Node) (ends map[*Node]attentionEnd, starts map[*Node]bool) {
+	ends, starts = map[*Node]attentionEnd{}, map[*Node]bool{}
+	for _, n := range nodes {
+		end, ok := attentionMatcher{w.source, w.producers, w.first}.match(n)
+		if again, _ := (attentionMatcher{w.source, w.producers, w.second}).match(n); ok && end == again {
+			ends[n], starts[end.start] = end, true
+		}
+	}
+	return ends, starts
+}
+
+func (w *trunkWriter) copyAttention(n *Node, end attentionEnd) {
+	write := w.b.Attend
+	if end.valuesOnly {
+		write = w.b.AttentionValues
+	}
+	w.b.Scope = n.Outputs[0]
+	w.names[n.Outputs[0]] = write(w.names[end.start.Inputs[0]], end.Attention)
+	w.b.Scope = ""
 }
 
 func (w *trunkWriter) copyNode(n *Node) error {
@@ -187,7 +215,7 @@ func (m *Model) Stride() (int, error) {
 	arrays, err := shapesOf(m, 1, side, side)
 	stride := 1
 	for _, n := range m.Nodes {
-		if a := arrays[n.Outputs[0]]; err == nil && len(a.shape) == 4 && a.shape[2] > 0 {
+		if a := arrays[n.Outputs[0]]; err == nil && (n.Op == "Conv" || n.Op == "MaxPool") && a.shape[2] > 0 {
 			stride = max(stride, int(side/a.shape[2]))
 		}
 	}

@@ -66,8 +66,11 @@ func (b *Builder) binSteps(bins int64) string {
 }
 
 func (b *Builder) offsetsBySums(level Level, bins int64) string {
-	shares := b.Op("Softmax", Attributes{"axis": 2}, b.Op("Reshape", nil, level.Box, b.Ints(0, 4, bins, -1)))
-	distances := b.Op("ReduceSum", Attributes{"keepdims": 0}, b.Op("Mul", nil, shares, b.binSteps(bins)), b.Ints(2))
+	weighed := b.Op("Reshape", nil, level.Box, b.Ints(0, 4, bins, -1))
+	if bins > 1 {
+		weighed = b.Op("Mul", nil, b.Op("Softmax", Attributes{"axis": 2}, weighed), b.binSteps(bins))
+	}
+	distances := b.Op("ReduceSum", Attributes{"keepdims": 0}, weighed, b.Ints(2))
 	sides := b.OpN("Split", 2, Attributes{"axis": 1}, distances, b.Ints(2, 2)) // left and top, right and bottom
 	s := float32(level.Stride)
 	cells := b.Op("Concat", Attributes{"axis": 1}, b.Op("Sub", nil, sides[1], sides[0]), b.Op("Add", nil, sides[0], sides[1]))
@@ -75,9 +78,12 @@ func (b *Builder) offsetsBySums(level Level, bins int64) string {
 }
 
 func (b *Builder) offsetsByProducts(level Level, bins int64) string {
-	// Softmax is quickest along the last axis.
-	sides := b.Op("Transpose", Attributes{"perm": []int{0, 1, 3, 2}}, b.Op("Reshape", nil, level.Box, b.Ints(0, 4, bins, -1)))
-	means := b.Op("MatMul", nil, b.Op("Softmax", Attributes{"axis": 3}, sides), b.binSteps(bins))
+	means := level.Box
+	if bins > 1 {
+		// Softmax is quickest along the last axis.
+		sides := b.Op("Transpose", Attributes{"perm": []int{0, 1, 3, 2}}, b.Op("Reshape", nil, level.Box, b.Ints(0, 4, bins, -1)))
+		means = b.Op("MatMul", nil, b.Op("Softmax", Attributes{"axis": 3}, sides), b.binSteps(bins))
+	}
 	distances := b.Op("Reshape", nil, means, b.Ints(0, 4, -1))
 
 	s := float32(level.Stride)

@@ -19,7 +19,7 @@ type compiler struct {
 
 func (c *compiler) operators() map[string]func(*graph.Node) error {
 	return map[string]func(*graph.Node) error{
-		"Conv": c.conv, "MaxPool": c.maxPool, "Resize": c.resize,
+		"Conv": c.conv, "MaxPool": c.maxPool, "Resize": c.resize, graph.AttentionOp: c.attend,
 		"Add": c.binary, "Mul": c.binary, "Sigmoid": c.unary, "Relu": c.unary, "LeakyRelu": c.unary,
 		"Concat": c.concat, "Split": c.split, "Slice": c.slice, "Identity": c.identity,
 	}
@@ -27,6 +27,7 @@ func (c *compiler) operators() map[string]func(*graph.Node) error {
 
 // Compile lowers a graph with one input of [batch, channels, height, width]. Granule is the channels in 16 bytes.
 func Compile(model *graph.Model, granule int) (*Network, error) {
+	model = model.FoldAttention()
 	c := &compiler{
 		Network: &Network{granule: granule, Outputs: map[string]View{}},
 		model:   model, views: map[string]View{}, readers: map[string][]*graph.Node{}, fused: map[*graph.Node]bool{},
@@ -45,7 +46,7 @@ func Compile(model *graph.Model, granule int) (*Network, error) {
 		if c.fused[node] {
 			continue
 		}
-		if err := operators[node.Op](node); err != nil {
+		if err := operators[operatorName(node)](node); err != nil {
 			return nil, fmt.Errorf("operator %s in node %q: %w", node.Op, node.Name, err)
 		}
 	}
@@ -62,14 +63,18 @@ func Compile(model *graph.Model, granule int) (*Network, error) {
 	return c.Network, nil
 }
 
+func operatorName(node *graph.Node) string {
+	if node.Domain != "" && node.Domain != "ai.onnx" {
+		return node.Domain + "." + node.Op
+	}
+	return node.Op
+}
+
 // checkOperators names everything that is missing at once.
 func checkOperators(model *graph.Model, operators map[string]func(*graph.Node) error) error {
 	var missing []string
 	for _, node := range model.Nodes {
-		name := node.Op
-		if node.Domain != "" && node.Domain != "ai.onnx" {
-			name = node.Domain + "." + name
-		}
+		name := operatorName(node)
 		if operators[name] == nil && !slices.Contains(missing, name) {
 			missing = append(missing, name)
 		} else if len(node.Inputs) == 0 && operators[name] != nil || len(node.Outputs) == 0 {

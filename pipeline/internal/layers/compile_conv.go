@@ -25,7 +25,9 @@ func (c *compiler) conv(node *graph.Node) error {
 	if layer.Groups < 1 || perGroup*layer.Groups != input.Channels || outputs%layer.Groups != 0 {
 		return fmt.Errorf("weights %v in %d groups do not fit %d channels", weights.Shape, layer.Groups, input.Channels)
 	}
-	if layer.Groups > 1 && (input.Padded != input.Channels || c.padded(outputs) != outputs) {
+	if layer.Groups > 1 && layer.Groups == outputs && perGroup == 1 {
+		layer.Kind = Depthwise
+	} else if layer.Groups > 1 && (input.Padded != input.Channels || c.padded(outputs) != outputs) {
 		return fmt.Errorf("a grouped convolution needs channels in multiples of %d", c.granule)
 	}
 	if layer.Window, err = window(node, weights.Shape[2:]); err != nil {
@@ -34,7 +36,12 @@ func (c *compiler) conv(node *graph.Node) error {
 	if layer.Bias, err = c.bias(node, outputs); err != nil {
 		return err
 	}
-	layer.Weights = channelsLast(weights, c.padded(outputs), input.Padded/layer.Groups)
+	if layer.Kind == Depthwise { // as one filter over all the channels
+		filter := &graph.Constant{Type: weights.Type, Data: weights.Data, Shape: []int64{1, int64(outputs), weights.Shape[2], weights.Shape[3]}}
+		layer.Weights = channelsLast(filter, 1, input.Padded)
+	} else {
+		layer.Weights = channelsLast(weights, c.padded(outputs), input.Padded/layer.Groups)
+	}
 	result := c.absorbSiLU(layer, node.Outputs[0])
 	result = c.absorbResidual(layer, result, outputs)
 	c.emit(layer, result, outputs)

@@ -1,6 +1,7 @@
 package layers_test
 
 import (
+	"maps"
 	"slices"
 	"strings"
 	"testing"
@@ -13,31 +14,38 @@ import (
 )
 
 func TestCompiledGraphsAgreeWithONNXRuntime(t *testing.T) {
-	kinds := map[layers.Kind]bool{}
+	kinds := map[layers.Kind]bool{layers.Attend: true} // which has a test of its own
 	for seed := range uint64(40) {
-		model := layerstest.Graph(seed)
 		batch := 3 - int(seed%5)/4*2 // mostly with shared memory
-		inputs := layerstest.Pictures(t, seed, int64(batch), 6, 8)
-		want := layerstest.Reference(t, layerstest.Spec(t, model), inputs)
-		network, err := layers.Compile(model, []int{4, 8}[seed%2])
-		if err != nil {
-			t.Fatalf("seed %d: %v", seed, err)
-		}
-		m := newMachine(t, network, layers.Shape{Batch: batch, Height: 6, Width: 8})
-		m.write(network.Input, tensor.Values[float32](inputs[layerstest.Input]))
-		for _, i := range latestFirst(m.Dependencies(network)) {
-			kinds[network.Layers[i].Kind] = true
-			m.run(network.Layers[i])
-		}
-		for name, output := range want {
-			if e := layerstest.RelativeError(m.read(network.Outputs[name]), tensor.Values[float32](output)); e > 1e-5 {
-				t.Errorf("seed %d: output %s is off by %g", seed, name, e)
-			}
-		}
+		maps.Copy(kinds, agrees(t, layerstest.Graph(seed), seed, []int{4, 8}[seed%2], layers.Shape{Batch: batch, Height: 6, Width: 8}))
 	}
 	if len(kinds) != int(layers.Copy)+1 {
 		t.Errorf("the graphs made only these kinds of layer: %v", kinds)
 	}
+}
+
+// agrees compares the compiled graph with ONNX Runtime, and returns its kinds of layer.
+func agrees(t *testing.T, model *graph.Model, seed uint64, granule int, shape layers.Shape) map[layers.Kind]bool {
+	t.Helper()
+	inputs := layerstest.Pictures(t, seed, int64(shape.Batch), int64(shape.Height), int64(shape.Width))
+	want := layerstest.Reference(t, layerstest.Spec(t, model), inputs)
+	network, err := layers.Compile(model, granule)
+	if err != nil {
+		t.Fatalf("seed %d: %v", seed, err)
+	}
+	kinds := map[layers.Kind]bool{}
+	m := newMachine(t, network, shape)
+	m.write(network.Input, tensor.Values[float32](inputs[layerstest.Input]))
+	for _, i := range latestFirst(m.Dependencies(network)) {
+		kinds[network.Layers[i].Kind] = true
+		m.run(network.Layers[i])
+	}
+	for name, output := range want {
+		if e := layerstest.RelativeError(m.read(network.Outputs[name]), tensor.Values[float32](output)); e > 1e-5 {
+			t.Errorf("seed %d: output %s is off by %g", seed, name, e)
+		}
+	}
+	return kinds
 }
 
 // latestFirst is the order least like the graph's own that the dependencies allow.

@@ -90,7 +90,7 @@ func (l *Layout) touch(v View, layer int) *place {
 func (layer *Layer) extent(axis, input int) int {
 	w := layer.Window
 	switch layer.Kind {
-	case Conv, MaxPool:
+	case Conv, Depthwise, MaxPool:
 		room := input + w.PadBefore[axis] + w.PadAfter[axis] - (w.Kernel[axis]-1)*w.Dilation[axis] - 1
 		if room < 0 {
 			return 0

@@ -96,7 +96,9 @@ func (m *machine) gather(l *layers.Layer, output []float32, picture, y, x int) {
 		copy(output, m.pixel(l.Input, picture, y, x))
 	case layers.Upsample:
 		copy(output, m.pixel(l.Input, picture, y/w.Stride[0], x/w.Stride[1]))
-	case layers.Conv:
+	case layers.Attend:
+		m.attend(l, output, picture, y, x)
+	case layers.Conv, layers.Depthwise:
 		copy(output, l.Bias)
 	case layers.MaxPool:
 		copy(output, m.pixel(l.Input, picture, y*w.Stride[0], x*w.Stride[1]))
@@ -110,10 +112,40 @@ func (m *machine) gather(l *layers.Layer, output []float32, picture, y, x int) {
 				output[c] = max(output[c], input[c])
 				continue
 			}
+			if l.Kind == layers.Depthwise {
+				output[c] += l.Weights[tap*len(output)+c] * input[c]
+				continue
+			}
 			perGroup := l.Input.Padded / l.Groups
 			for i, weight := range l.Weights[(c*taps+tap)*perGroup:][:perGroup] {
 				output[c] += weight * input[c/(len(output)/l.Groups)*perGroup+i]
 			}
+		}
+	}
+}
+
+// attend keeps a running softmax, as the kernel does.
+func (m *machine) attend(l *layers.Layer, output []float32, picture, y, x int) {
+	a, at := l.Attention, m.Map(l.Input)
+	for head := range a.Heads {
+		query, sums := m.pixel(l.Input, picture, y, x)[head*a.HeadChannels():][:a.Keys], output[head*a.Values:][:a.Values]
+		largest, total := math.Inf(-1), float32(0)
+		clear(sums)
+		for cell := range at.Height * at.Width {
+			other := m.pixel(l.Input, picture, cell/at.Width, cell%at.Width)[head*a.HeadChannels()+a.Keys:]
+			var logit float64
+			for i, q := range query {
+				logit += float64(q * other[i] * a.Scale)
+			}
+			raised := max(largest, logit)
+			fade, share := float32(math.Exp(largest-raised)), float32(math.Exp(logit-raised))
+			largest, total = raised, total*fade+share
+			for i := range sums {
+				sums[i] = sums[i]*fade + share*other[a.Keys+i]
+			}
+		}
+		for i := range sums {
+			sums[i] /= total
 		}
 	}
 }

@@ -5,6 +5,8 @@
 // The padding holds finite numbers, which every convolution multiplies by zero.
 package layers
 
+import "gantry/pipeline/internal/graph"
+
 // Kind is what a Layer computes.
 type Kind int
 
@@ -12,6 +14,10 @@ type Kind int
 const (
 	// Conv is Activation(convolution of Input + Bias) + Second.
 	Conv Kind = iota
+	// Depthwise is a Conv in which each channel has one filter of its own. Its Weights are [row][column][channel].
+	Depthwise
+	// Attend is the layer's Attention over Input.
+	Attend
 	// Pointwise is Activation(Input) + Second, or times Second.
 	Pointwise
 	MaxPool
@@ -55,6 +61,7 @@ type Layer struct {
 	Slope      float32
 	Window     Window
 	Groups     int
+	Attention  graph.Attention
 	// Weights are [output channel][row][column][input channel], and like Bias include the padding channels.
 	Weights, Bias []float32
 }

@@ -49,6 +49,8 @@ type Suppression struct {
 	Confidence, IoU float32
 	// Agnostic lets boxes of different classes suppress each other.
 	Agnostic bool
+	// EveryClass has an anchor offer each of its classes that scores above Confidence, by rising class if equal. Nothing is then dropped.
+	EveryClass bool
 }
 
 // Letterboxer is the letterbox step, as an engine that fuses it sees it.

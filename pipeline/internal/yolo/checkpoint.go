@@ -10,7 +10,7 @@ import (
 	"gantry/pipeline/internal/graph"
 )
 
-// FromCheckpoint converts an Ultralytics YOLOv8 detection checkpoint, which it reads as data and never runs.
+// FromCheckpoint converts an Ultralytics YOLOv8 or YOLO11 detection checkpoint, which it reads as data and never runs.
 func FromCheckpoint(path string) (*Network, error) {
 	file, err := checkpoint.Open(path, allow)
 	if err != nil {
@@ -64,7 +64,7 @@ func findModel(root any) (module, error) {
 			return module{}, errors.New("a bare state_dict, which has weights but not the network; give the best.pt or last.pt that training wrote")
 		}
 	}
-	return module{}, errors.New(`no YOLOv8 detector under "ema" or "model"; give the best.pt or last.pt that training wrote`)
+	return module{}, errors.New(`no YOLOv8 or YOLO11 detector under "ema" or "model"; give the best.pt or last.pt that training wrote`)
 }
 
 // nameOf looks a class up in a list or a dictionary. YAML turns names such as 7 or yes into other types, which Ultralytics prints.

@@ -69,7 +69,7 @@ func TestOtherCheckpointsAreRefusedForWhatTheyAre(t *testing.T) {
 		"ultralytics.nn.tasks.PoseModel":           "a pose model",
 		"ultralytics.nn.tasks.OBBModel":            "(OBB) model",
 		"ultralytics.nn.tasks.ClassificationModel": "a classification model",
-		"ultralytics.nn.modules.block.C3k2":        "YOLO11",
+		"ultralytics.nn.modules.block.A2C2f":       "YOLO12",
 		"ultralytics.nn.modules.block.C3":          "YOLOv5",
 		"models.yolo.DetectionModel":               "YOLOv5",
 		"fractions.Fraction":                       "not a stock YOLOv8",
@@ -80,10 +80,11 @@ func TestOtherCheckpointsAreRefusedForWhatTheyAre(t *testing.T) {
 		wantError(t, err, path, class, want)
 	}
 	for path, want := range map[string]string{
+		fixture(t, "yolo26.pt"):     "a YOLO26 model",
 		fixture(t, "script.pt"):     "TorchScript",
 		fixture(t, "state_dict.pt"): "bare state_dict",
 		t.TempDir():                 "not a file",
-		testmodel.Checkpoint(t, testmodel.Options{ModelClass: "argparse.Namespace"}): "no YOLOv8 detector",
+		testmodel.Checkpoint(t, testmodel.Options{ModelClass: "argparse.Namespace"}): "no YOLOv8 or YOLO11 detector",
 		testmodel.Checkpoint(t, testmodel.Options{Size: 100_000}):                    "picture size",
 	} {
 		_, err := FromCheckpoint(path)

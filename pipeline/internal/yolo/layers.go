@@ -39,13 +39,16 @@ func (w *walker) fail(m module, format string, args ...any) features {
 }
 
 func (w *walker) unusual(m module, format string, args ...any) features {
-	return w.fail(m, format+", unlike a stock YOLOv8; export the model with `yolo export format=onnx` and give that file", args...)
+	return w.fail(m, format+", unlike a stock YOLOv8 or YOLO11; export the model with `yolo export format=onnx` and give that file", args...)
 }
 
 // layers walks the top level, where each layer's attribute "f" says which earlier ones feed it.
 func (w *walker) layers(layers []module) (*graph.Head, error) {
 	if len(layers) == 0 || layers[len(layers)-1].kind() != "Detect" {
 		return nil, errors.New("the network does not end in a Detect layer; give the best.pt or last.pt that training wrote")
+	}
+	if layers[len(layers)-1].child("one2one_cv2").value != nil {
+		return nil, errors.New(otherFamily("YOLO26"))
 	}
 	w.modules = len(layers)
 	// outputs[i+1] is layer i's.
@@ -110,7 +113,7 @@ func (w *walker) forward(m module, x features) features {
 		return x
 	case "Bottleneck":
 		return w.shortcut(m, x, w.forward(m.child("cv2"), w.forward(m.child("cv1"), x)))
-	case "C2f":
+	case "C2f", "C3k2":
 		parts := w.halves(m, w.forward(m.child("cv1"), x))
 		for _, block := range m.child("m").children() {
 			parts = append(parts, w.forward(block, parts[len(parts)-1]))
@@ -119,6 +122,17 @@ func (w *walker) forward(m module, x features) features {
 	case "C2":
 		parts := w.halves(m, w.forward(m.child("cv1"), x))
 		return w.forward(m.child("cv2"), w.concat(m, w.forward(m.child("m"), parts[0]), parts[1]))
+	case "C3k":
+		deep := w.forward(m.child("m"), w.forward(m.child("cv1"), x))
+		return w.forward(m.child("cv3"), w.concat(m, deep, w.forward(m.child("cv2"), x)))
+	case "C2PSA":
+		parts := w.halves(m, w.forward(m.child("cv1"), x))
+		return w.forward(m.child("cv2"), w.concat(m, parts[0], w.forward(m.child("m"), parts[1])))
+	case "PSABlock":
+		x = w.shortcut(m, x, w.forward(m.child("attn"), x))
+		return w.shortcut(m, x, w.forward(m.child("ffn"), x))
+	case "Attention":
+		return w.attention(m, x)
 	case "SPPF":
 		return w.pyramid(m, x)
 	case "MaxPool2d":
@@ -154,6 +168,10 @@ func (w *walker) shortcut(m module, x, y features) features {
 	if add, _ := m.get("add").(bool); !add {
 		return y
 	}
+	return w.add(m, x, y)
+}
+
+func (w *walker) add(m module, x, y features) features {
 	if x.channels != y.channels || x.stride != y.stride {
 		return w.unusual(m, "adds maps of different sizes")
 	}

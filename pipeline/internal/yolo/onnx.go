@@ -16,6 +16,7 @@ var nmsArgument = regexp.MustCompile(`['"]nms['"]:\s*[Tt]rue`)
 
 // FromONNX converts an Ultralytics ONNX export of a detector. If its head is proved to be YOLOv8's, the graph is made FP32
 // and free in batch and size. Any other graph that gives [batch, 4+classes, anchors] is kept, fixed where it is fixed.
+// One that picks its own boxes is treated likewise, and comes out with the same output.
 func FromONNX(path string) (*Network, error) {
 	model, err := graph.Read(path)
 	if err != nil {
@@ -41,10 +42,20 @@ func FromGraph(model *graph.Model) (*Network, error) {
 	if !ok && model.Metadata["names"] != "" {
 		return nil, fmt.Errorf("its metadata \"names\", %.60q, is not a Python dict or list of class names; %s", model.Metadata["names"], exportAgain)
 	}
-	trunk, head, whyNot := splitHead(model, size)
-	if whyNot != nil {
-		return keep(model, size, names, whyNot)
+	if picksBoxes(model, len(names)) {
+		return fromPicks(model, size, names)
 	}
+	var network *Network
+	if trunk, head, whyNot := splitHead(model, size); whyNot == nil {
+		network, err = rebuild(trunk, head, size, names)
+	} else {
+		network, err = keep(model, size, names, whyNot)
+	}
+	return network.choosing(Choice(model.Metadata[choiceKey])), err
+}
+
+// rebuild gives the trunk of an export a head that is free in batch and size.
+func rebuild(trunk *graph.Model, head *graph.Head, size [2]int, names map[int]string) (*Network, error) {
 	stride, err := trunk.Stride()
 	if err != nil {
 		return nil, err
@@ -72,11 +83,9 @@ func splitHead(model *graph.Model, size [2]int) (*graph.Model, *graph.Head, erro
 	return fixed.SplitHead()
 }
 
-// checkKind refuses what is plainly no detector with raw output, by its metadata or, for want of that, its form.
+// checkKind refuses what is plainly no detector that Gantry runs, by its metadata or, for want of that, its form.
 func checkKind(model *graph.Model) error {
-	has := func(op string) bool {
-		return slices.ContainsFunc(model.Nodes, func(n *graph.Node) bool { return n.Op == op })
-	}
+	has := func(op string) bool { return hasOperator(model, op) }
 	task, outputs := model.Metadata["task"], model.Outputs
 	switch {
 	case task != "" && task != "detect":
@@ -89,10 +98,10 @@ func checkKind(model *graph.Model) error {
 		return wrongTask("segment")
 	case has("NonMaxSuppression") || has("EfficientNMS_TRT") || nmsArgument.MatchString(model.Metadata["args"]):
 		return errors.New("exported with nms=True, and Gantry runs NMS itself; " + exportAgain)
-	case model.Metadata["end2end"] == "True" || has("TopK"):
-		return errors.New("an end-to-end model that picks its own boxes, such as YOLOv10, YOLO26 or RT-DETR, which Gantry does not run; train a YOLOv8 detector")
+	case model.Metadata["head"] == "RTDETRDecoder" || has("TopK") && has("GridSample"): // its boxes are fractions of the picture
+		return errRTDETR
 	case len(model.Inputs) != 1 || len(outputs) != 1:
-		return fmt.Errorf("it has %d inputs and %d outputs, and a YOLOv8 detector has one of each; %s", len(model.Inputs), len(outputs), exportAgain)
+		return fmt.Errorf("it has %d inputs and %d outputs, and a YOLO detector has one of each; %s", len(model.Inputs), len(outputs), exportAgain)
 	case len(model.Inputs[0].Shape) == 4 && len(outputs[0].Shape) == 2:
 		return wrongTask("classify")
 	}

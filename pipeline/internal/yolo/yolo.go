@@ -1,4 +1,4 @@
-// Package yolo turns Ultralytics YOLOv8 detectors, as checkpoints or ONNX exports, into the graph that engines run.
+// Package yolo turns Ultralytics' YOLO detectors, as checkpoints or ONNX exports, into the graph that engines run.
 package yolo
 
 import (
@@ -41,6 +41,7 @@ type Network struct {
 	Stride int
 	// FreeBatch is false if the graph takes only a batch of one.
 	FreeBatch bool
+	Choice    Choice
 }
 
 func freeInput() graph.Value {

@@ -13,7 +13,7 @@ struct Slot {
   float toRGB[3][4];
   int left, top, width, height;
   float confidence, iou;
-  int agnostic;
+  int agnostic, everyClass;
 };
 
 struct LetterboxArguments {

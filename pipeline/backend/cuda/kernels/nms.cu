@@ -6,6 +6,8 @@ __device__ inline Key keyOf(float score, int anchor) { return Key(__float_as_uin
 __device__ inline float scoreOf(Key key) { return __uint_as_float(key >> 32); }
 __device__ inline int anchorOf(Key key) { return ~unsigned(key); }
 
+__device__ inline float probabilityOf(float logit) { return 1.f / (1.f + expf(-logit)); }
+
 struct Found {
   int count;
   int overflowed;  // a score was not a number
@@ -44,7 +46,7 @@ extern "C" __global__ void score(ChooseArguments a) {
     }
   }
   if (!numbers) a.tallies[2 * blockIdx.y + 1] = 1;
-  float probability = 1.f / (1.f + expf(-best));
+  float probability = probabilityOf(best);
   if (probability > a.slots[blockIdx.y].confidence) {
     size_t picture = size_t(blockIdx.y) * a.head.anchors;
     a.keys[picture + atomicAdd(a.tallies + 2 * blockIdx.y, 1)] = keyOf(probability, anchor);
@@ -91,6 +93,45 @@ __device__ inline bool overlaps(float4 p, float4 q, float iou) {
   return iou < 1 && shared > iou * ((p.z - p.x) * (p.w - p.y) + (q.z - q.x) * (q.w - q.y) - shared);
 }
 
+// nextClass returns the class that ranks after this one among an anchor's logits, or -1.
+__device__ int nextClass(const Element* logits, int classes, int last) {
+  const float ceiling = widen(logits[last]);
+  float best = MINUS_INFINITY;
+  int next = -1;
+  for (int c = 0; c < classes; c++) {
+    float logit = widen(logits[c]);
+    if (logit > best && (logit < ceiling || (logit == ceiling && c > last))) best = logit, next = c;
+  }
+  return next;
+}
+
+// keepEveryClass keeps the best pairs of anchor and class, and returns how many. They all lie in the MAX_BOXES best anchors.
+// A thread has one of those, and in each round offers its best class that has not been kept.
+__device__ int keepEveryClass(const ChooseArguments& a, const Key* ranked, int count, const int* classIDs, const float4* boxes) {
+  static_assert(MAX_BOXES <= SUPPRESS_THREADS);
+  __shared__ Key highest;
+  Key offer = threadIdx.x < min(count, MAX_BOXES) ? ranked[threadIdx.x] : 0;
+  const int anchor = anchorOf(offer);
+  int classID = offer ? classIDs[anchor] : 0, kept = 0;
+  for (; kept < MAX_BOXES; kept++) {
+    if (threadIdx.x == 0) highest = 0;
+    if (!__syncthreads_or(offer != 0)) break;
+    if (offer) atomicMax(&highest, offer);
+    __syncthreads();
+    if (offer == highest) {
+      const float4 box = boxes[threadIdx.x];
+      a.found[blockIdx.y].kept[kept] = {{box.x, box.y, box.z, box.w}, scoreOf(offer), classID};
+      const Level level = a.head.levelOf(anchor);
+      const Element* logits = level.classes.at(anchor - level.firstAnchor);
+      classID = nextClass(logits, level.classes.channels, classID);
+      const float probability = classID < 0 ? 0 : probabilityOf(widen(logits[classID]));
+      offer = probability > a.slots[blockIdx.y].confidence ? keyOf(probability, anchor) : 0;
+    }
+    __syncthreads();
+  }
+  return kept;
+}
+
 // One block takes one picture.
 extern "C" __global__ void __launch_bounds__(SUPPRESS_THREADS) suppress(ChooseArguments a) {
   __shared__ Key ranked[MAX_CANDIDATES];
@@ -115,8 +156,8 @@ extern "C" __global__ void __launch_bounds__(SUPPRESS_THREADS) suppress(ChooseAr
   for (int i = threadIdx.x; i < count; i += blockDim.x) dropped[i] = false;
   __syncthreads();
 
-  int kept = 0;
-  for (int best = 0; best < count && kept < MAX_BOXES; best++) {
+  int kept = slot.everyClass ? keepEveryClass(a, ranked, count, classIDs, boxes) : 0;
+  for (int best = 0; !slot.everyClass && best < count && kept < MAX_BOXES; best++) {
     if (dropped[best]) continue;  // the same for every thread
     const float4 box = boxes[best];
     const int classID = classIDs[anchorOf(ranked[best])];

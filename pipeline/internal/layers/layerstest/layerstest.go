@@ -32,15 +32,13 @@ type generator struct {
 
 // Graph returns a tangle of layers with two outputs. Many of its channel counts are odd, to upset alignment.
 func Graph(seed uint64) *graph.Model {
-	g := &generator{Builder: graph.NewBuilder(), random: rand.New(rand.NewPCG(seed, 0))}
-	input := g.Input(graph.Value{Name: Input, Type: tensor.FP32, Shape: []int64{-1, 3, -1, -1}})
-	g.add(g.activate(g.conv(feature{input, 3}, g.width(), 3, 2, 1)))
+	g, input := newGenerator(seed)
+	g.add(g.activate(g.conv(input, g.width(), 3, 2, 1)))
 	for range 14 {
 		g.grow()
 	}
 	for i, last := range []feature{g.features[len(g.features)-1], g.pick()} {
-		out := g.conv(g.concat(last, g.pick()), g.width(), 1, 1, 1)
-		g.Output(graph.Value{Name: []string{"first", "second"}[i], Type: tensor.FP32, Shape: []int64{-1, int64(out.channels), -1, -1}}, out.name)
+		g.output([]string{"first", "second"}[i], g.conv(g.concat(last, g.pick()), g.width(), 1, 1, 1))
 	}
 	return g.Model()
 }
@@ -81,19 +79,20 @@ func (g *generator) grow() {
 	}
 }
 
-func (g *generator) conv(x feature, outputs, kernel, stride, groups int) feature {
-	normal := func(count int, deviation float64) []float32 {
-		values := make([]float32, count)
-		for i := range values {
-			values[i] = float32(g.random.NormFloat64() * deviation)
-		}
-		return values
+func (g *generator) normal(count int, deviation float64) []float32 {
+	values := make([]float32, count)
+	for i := range values {
+		values[i] = float32(g.random.NormFloat64() * deviation)
 	}
+	return values
+}
+
+func (g *generator) conv(x feature, outputs, kernel, stride, groups int) feature {
 	fanIn, pad := x.channels/groups*kernel*kernel, kernel/2
 	shape := []int64{int64(outputs), int64(x.channels / groups), int64(kernel), int64(kernel)}
 	attributes := graph.Attributes{"strides": []int{stride, stride}, "pads": []int{pad, pad, pad, pad}, "group": groups}
 	return feature{g.Op("Conv", attributes, x.name,
-		g.Floats(shape, normal(outputs*fanIn, 1.4/math.Sqrt(float64(fanIn)))), g.Floats(shape[:1], normal(outputs, 0.3))), outputs}
+		g.Floats(shape, g.normal(outputs*fanIn, 1.4/math.Sqrt(float64(fanIn)))), g.Floats(shape[:1], g.normal(outputs, 0.3))), outputs}
 }
 
 func (g *generator) activate(x feature) feature {
@@ -103,6 +102,10 @@ func (g *generator) activate(x feature) feature {
 	case 1:
 		return feature{g.Op("LeakyRelu", graph.Attributes{"alpha": 0.1}, g.Op("Identity", nil, x.name)), x.channels}
 	}
+	return g.silu(x)
+}
+
+func (g *generator) silu(x feature) feature {
 	return feature{g.Op("Mul", nil, x.name, g.Op("Sigmoid", nil, x.name)), x.channels}
 }
 
