@@ -49,3 +49,4 @@ clean:
 -include package.mk
 -include gstreamer.mk
 -include soak.mk
+-include generate.mk

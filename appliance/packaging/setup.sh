@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Installs what is missing, and nothing else.
 # Usage: setup.sh PART...
-# A part is compiler, onnxruntime, packaging, sandbox, nvidia, peers, browser, python, clients, perfanalyzer, triton, linters or footage.
+# A part is compiler, onnxruntime, packaging, sandbox, nvidia, peers, browser, python, clients, perfanalyzer, triton, generate, linters or footage.
 set -euo pipefail
 
 here=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
@@ -155,6 +155,8 @@ setup_python() { make_venv venv test python3 pip_install; }
 
 setup_clients() { make_venv clients clients python3 uv_install; }
 
+setup_generate() { make_venv generate generate python3 uv_install; }
+
 have_library() { [[ $(ldconfig -p) == *"$1"* ]]; }
 
 setup_perfanalyzer() {
@@ -232,7 +234,7 @@ flock 9 # make -j runs several at once
 scratch=$(mktemp -d "$cache/scratch.XXXXXX")
 trap 'rm -rf "$scratch"' EXIT
 
-[[ $# -gt 0 ]] || fail "name a part: compiler, onnxruntime, packaging, sandbox, nvidia, peers, browser, python, clients, perfanalyzer, triton, linters or footage"
+[[ $# -gt 0 ]] || fail "name a part: compiler, onnxruntime, packaging, sandbox, nvidia, peers, browser, python, clients, perfanalyzer, triton, generate, linters or footage"
 for part; do
 	declare -F "setup_$part" >/dev/null || fail "no part called $part"
 	"setup_$part"
