@@ -32,7 +32,7 @@ stage_programs() {
 	go test -c -tags gpu -ldflags=-s -o "$stage/tests/" ./pipeline/backend/cuda ./pipeline/decode ./appliance/e2e
 	cp -r --parents pipeline/decode/testdata "$stage/"
 	cp .cache/lib/libonnxruntime.so* "$stage/.cache/lib/"
-	cp bench/{gpu.sh,gpu_peers.py} "$data/../peers/torch_yolov8s.py" "$stage/bench/"
+	cp bench/{gpu.sh,gpu_peers.py,gpu_tune.py} "$data/../peers/torch_yolov8s.py" "$stage/bench/"
 	for peer in mosquitto mosquitto_passwd; do add_peer "$peer"; done
 	bench/make_clips.sh "$data" .cache/clips
 	mkdir "$stage/clips"

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Runs the GPU tests and benchmarks in the folder into which the bundles were unpacked.
-# Usage: gpu.sh RESULTS [PART...]   where a part is tests, detections, appliance, sanitizer or speed; all by default.
+# Usage: gpu.sh RESULTS [PART...]   where a part is tests, detections, appliance, sanitizer, speed or tune; all but tune by default.
 # Take RESULTS to the build machine, and score it there with `make gpu-score`.
 # shellcheck disable=SC2317 # the parts are called by name
 set -uo pipefail
@@ -46,6 +46,9 @@ part_sanitizer() {
 }
 
 part_speed() { python3 bench/gpu_peers.py --reports "$results/speed.jsonl" network single jpeg grpc video cameras memory; }
+
+# shellcheck disable=SC2086 # the flags are several words
+part_tune() { python3 bench/gpu_tune.py "$results" ${TUNE_FLAGS:-}; }
 
 status=0
 for part; do
