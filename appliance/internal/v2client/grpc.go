@@ -59,16 +59,24 @@ func newGRPC(c *Client, options Options) (*grpcProtocol, error) {
 
 func (p *grpcProtocol) close() { _ = p.connection.Close() } // it fails only if closed before
 
-// intercept adds the token to each call, and gives its error a kind.
+// intercept adds the headers to each call, and gives its error a kind.
 func (p *grpcProtocol) intercept(ctx context.Context, method string, request, answer any, connection *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
-	if token := *p.token.Load(); token != "" {
-		ctx = metadata.AppendToOutgoingContext(ctx, "authorization", "Bearer "+token)
-	}
 	var trailer metadata.MD
-	err := invoke(ctx, method, request, answer, connection, append(options, grpc.Trailer(&trailer))...)
-	if err == nil {
-		return nil
+	if err := invoke(p.withHeaders(ctx), method, request, answer, connection, append(options, grpc.Trailer(&trailer))...); err != nil {
+		return p.explain(ctx, err, len(trailer) > 0)
 	}
+	return nil
+}
+
+func (p *grpcProtocol) withHeaders(ctx context.Context) context.Context {
+	headers := metadata.New(p.headers)
+	if token := *p.token.Load(); token != "" {
+		headers.Set("authorization", "Bearer "+token)
+	}
+	return metadata.NewOutgoingContext(ctx, headers)
+}
+
+func (p *grpcProtocol) explain(ctx context.Context, err error, answered bool) error {
 	// The server knows the deadline too, and may be the first to see it pass.
 	if deadline, has := ctx.Deadline(); has && !time.Now().Before(deadline) {
 		return context.DeadlineExceeded
@@ -77,7 +85,7 @@ func (p *grpcProtocol) intercept(ctx context.Context, method string, request, an
 		return ctx.Err()
 	}
 	refusal := status.Convert(err)
-	return p.failure(kindOfCode(refusal.Code(), len(trailer) > 0), refusal.Message())
+	return p.failure(kindOfCode(refusal.Code(), answered), refusal.Message())
 }
 
 // kindOfCode must be told whether the server answered, as gRPC reports a lost connection with a server's codes.

@@ -18,7 +18,8 @@ import (
 	"gantry/pipeline/tensor"
 )
 
-func (*grpcProtocol) encode(_ context.Context, model Model, request *infer.Request) (*Encoded, error) {
+// messageOf borrows the request's tensors.
+func messageOf(model Model, request *infer.Request) (*tritonpb.ModelInferRequest, error) {
 	message := &tritonpb.ModelInferRequest{
 		ModelName: model.Name, ModelVersion: model.Version, Id: request.ID, Parameters: map[string]*tritonpb.InferParameter{},
 	}
@@ -34,6 +35,14 @@ func (*grpcProtocol) encode(_ context.Context, model Model, request *infer.Reque
 	}
 	for _, name := range request.Outputs {
 		message.Outputs = append(message.Outputs, &tritonpb.ModelInferRequest_InferRequestedOutputTensor{Name: name})
+	}
+	return message, nil
+}
+
+func (*grpcProtocol) encode(_ context.Context, model Model, request *infer.Request) (*Encoded, error) {
+	message, err := messageOf(model, request)
+	if err != nil {
+		return nil, err
 	}
 	body, err := proto.Marshal(message)
 	if err != nil {
@@ -73,6 +82,10 @@ func (p *grpcProtocol) send(ctx context.Context, request *Encoded) (infer.Tensor
 	if err := p.connection.Invoke(ctx, tritonpb.GRPCInferenceService_ModelInfer_FullMethodName, request, answer, grpc.ForceCodecV2(codec)); err != nil {
 		return nil, err
 	}
+	return p.outputsOf(answer)
+}
+
+func (p *grpcProtocol) outputsOf(answer *tritonpb.ModelInferResponse) (infer.Tensors, error) {
 	outputs, raw := infer.Tensors{}, answer.GetRawOutputContents()
 	if len(raw) != 0 && len(raw) != len(answer.GetOutputs()) {
 		return nil, p.malformed(fmt.Errorf("it has data for %d of its %d outputs", len(raw), len(answer.GetOutputs())))

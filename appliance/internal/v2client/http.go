@@ -64,6 +64,9 @@ func (p *httpProtocol) call(ctx context.Context, path string, body []byte, heade
 	if request.Host = cmp.Or(p.host, request.Host); header != nil {
 		request.Header = header
 	}
+	for name, value := range p.headers {
+		request.Header.Set(name, value)
+	}
 	if token := *p.token.Load(); token != "" {
 		request.Header.Set("Authorization", "Bearer "+token)
 	}

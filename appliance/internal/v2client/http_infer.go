@@ -83,7 +83,7 @@ func (p *httpProtocol) encode(ctx context.Context, model Model, request *infer.R
 	if parts[0], err = json.Marshal(message); err != nil {
 		return nil, infer.Errorf(infer.ErrInvalid, "encode the request: %w", err)
 	}
-	encoded := &Encoded{path: pathOf(model) + "/infer", body: slices.Concat(parts...)}
+	encoded := &Encoded{path: pathOf(model) + "/infer", body: slices.Concat(parts...), repeatable: request.Sequence == infer.Sequence{}}
 	if binary {
 		encoded.jsonLength = len(parts[0])
 	}
@@ -94,6 +94,9 @@ func (p *httpProtocol) send(ctx context.Context, request *Encoded) (infer.Tensor
 	header := http.Header{"Content-Type": {"application/json"}}
 	if request.jsonLength > 0 {
 		header = http.Header{"Content-Type": {"application/octet-stream"}, headerLength: {strconv.Itoa(request.jsonLength)}}
+	}
+	if request.repeatable {
+		header["Idempotency-Key"] = nil // not sent: it lets net/http try again if a kept connection turns out to be closed
 	}
 	answer, err := p.call(ctx, request.path, request.body, header)
 	if err != nil {

@@ -37,6 +37,15 @@ func infosOf(listed []*tritonpb.ModelMetadataResponse_TensorMetadata) (infos []i
 	return infos, nil
 }
 
+func fetch(inputs infer.Tensors) error {
+	for name, t := range inputs {
+		if err := t.Fetch(); err != nil {
+			return fmt.Errorf("input '%s': %w", name, err)
+		}
+	}
+	return nil
+}
+
 // parametersOf adds what steers scheduling to a request's own parameters, under Triton's names.
 func parametersOf(request *infer.Request) map[string]any {
 	values := map[string]any{}

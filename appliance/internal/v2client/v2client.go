@@ -7,6 +7,7 @@ import (
 	"context"
 	"crypto/tls"
 	"fmt"
+	"maps"
 	"sync/atomic"
 
 	"gantry/internal/tritonpb"
@@ -34,7 +35,9 @@ type Options struct {
 	// TLS is for https and grpcs. Nil trusts the system's authorities.
 	TLS *tls.Config
 	// Host replaces the URL's in the Host header or gRPC authority, and as the name that a certificate must have.
-	Host     string
+	Host string
+	// Headers go with every call. The token wins over an Authorization among them.
+	Headers  map[string]string
 	Encoding Encoding
 }
 
@@ -44,6 +47,7 @@ type Model struct{ Name, Version string }
 // Client is one server. It is safe for concurrent use, follows no redirect, and uses no proxy.
 type Client struct {
 	address  Address
+	headers  map[string]string
 	token    atomic.Pointer[string]
 	protocol protocol
 }
@@ -72,7 +76,7 @@ func Dial(url string, options Options) (*Client, error) {
 	if err := checkHost(options.Host); err != nil {
 		return nil, err
 	}
-	c := &Client{address: address}
+	c := &Client{address: address, headers: maps.Clone(options.Headers)}
 	c.SetToken(options.Token)
 	if !address.GRPC {
 		c.protocol = newHTTP(c, options)
@@ -128,6 +132,7 @@ func (c *Client) Statistics(ctx context.Context, model Model) ([]*tritonpb.Model
 type Encoded struct {
 	path       string // over HTTP
 	jsonLength int    // of a body with binary tensors, else 0
+	repeatable bool   // it is in no sequence, so a second run does no harm
 	body       []byte
 }
 
@@ -136,10 +141,8 @@ func (e *Encoded) Size() int { return len(e.body) }
 
 // Encode copies a request, for this client or another of the same server. The first call may ask what the server supports.
 func (c *Client) Encode(ctx context.Context, model Model, request *infer.Request) (*Encoded, error) {
-	for name, t := range request.Inputs {
-		if err := t.Fetch(); err != nil {
-			return nil, fmt.Errorf("input '%s': %w", name, err)
-		}
+	if err := fetch(request.Inputs); err != nil {
+		return nil, err
 	}
 	return c.protocol.encode(ctx, model, request)
 }

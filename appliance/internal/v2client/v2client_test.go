@@ -229,7 +229,7 @@ type typedServer struct {
 
 func (typedServer) ModelInfer(ctx context.Context, _ *tritonpb.ModelInferRequest) (*tritonpb.ModelInferResponse, error) {
 	headers, _ := metadata.FromIncomingContext(ctx)
-	said := []byte(headers.Get(":authority")[0] + " " + headers.Get("authorization")[0])
+	said := []byte(headers.Get(":authority")[0] + " " + headers.Get("authorization")[0] + headers.Get("x-line")[0])
 	return &tritonpb.ModelInferResponse{Outputs: []*tritonpb.ModelInferResponse_InferOutputTensor{
 		{Name: "said", Datatype: "BYTES", Shape: []int64{1}, Contents: &tritonpb.InferTensorContents{BytesContents: [][]byte{said}}},
 		{Name: "y", Datatype: "INT16", Shape: []int64{2}, Contents: &tritonpb.InferTensorContents{IntContents: []int32{-2, 7}}},
@@ -239,7 +239,7 @@ func (typedServer) ModelInfer(ctx context.Context, _ *tritonpb.ModelInferRequest
 func TestTLSWithAHostAndAToken(t *testing.T) {
 	web := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		_, _ = io.WriteString(w, `{"outputs":[{"name":"y","datatype":"INT16","shape":[2],"data":[-2,7]},`+
-			`{"name":"said","datatype":"BYTES","shape":[1],"data":["`+r.Host+" "+r.Header.Get("Authorization")+`"]}]}`)
+			`{"name":"said","datatype":"BYTES","shape":[1],"data":["`+r.Host+" "+r.Header.Get("Authorization")+r.Header.Get("X-Line")+`"]}]}`)
 	}))
 	web.Config.ErrorLog = slog.NewLogLogger(slog.DiscardHandler, slog.LevelError)
 	web.StartTLS()
@@ -257,8 +257,8 @@ func TestTLSWithAHostAndAToken(t *testing.T) {
 		ask := func(options v2client.Options) (infer.Tensors, error) {
 			return dial(t, url, options).Infer(t.Context(), v2client.Model{Name: "m"}, &infer.Request{})
 		}
-		got := must(ask(v2client.Options{TLS: trust, Host: "example.com", Token: "t"})) // a name in the test certificate, which is never looked up
-		if said := string(got["said"].Elements()[0]); said != "example.com Bearer t" || !slices.Equal(tensor.Values[int16](got["y"]), []int16{-2, 7}) {
+		got := must(ask(v2client.Options{TLS: trust, Host: "example.com", Token: "t", Headers: map[string]string{"X-Line": "3", "Authorization": "loses"}})) // a name in the test certificate, which is never looked up
+		if said := string(got["said"].Elements()[0]); said != "example.com Bearer t3" || !slices.Equal(tensor.Values[int16](got["y"]), []int16{-2, 7}) {
 			t.Errorf("%s: %s, %v", url, said, got["y"].Bytes())
 		}
 		for _, options := range []v2client.Options{{}, {TLS: trust, Host: "other.invalid"}} {
