@@ -30,7 +30,10 @@ func (m *Manager) Do(ctx context.Context, act, model string, order Order) (Statu
 	if act != Start && act != Promote && act != Rollback {
 		return Status{}, invalid("a canary has no act %.40q; choose from start, promote and rollback", act)
 	}
-	h, t, err := m.find(model, order.Version)
+	if m == nil {
+		return Status{}, infer.Errorf(errors.ErrUnsupported, "this server runs no canaries")
+	}
+	h, t, err := m.find(act, model, order.Version)
 	if err != nil {
 		return Status{}, err
 	}
@@ -56,7 +59,7 @@ func (m *Manager) Do(ctx context.Context, act, model string, order Order) (Statu
 }
 
 // find returns the version that an act means, and its trial if it has one.
-func (m *Manager) find(model string, version int64) (heldVersion, *trial, error) {
+func (m *Manager) find(act, model string, version int64) (heldVersion, *trial, error) {
 	all := m.list()
 	if !slices.ContainsFunc(all, func(h heldVersion) bool { return h.Name == model }) {
 		model = strings.TrimSuffix(model, ensembleSuffix)
@@ -67,8 +70,12 @@ func (m *Manager) find(model string, version int64) (heldVersion, *trial, error)
 	for _, h := range slices.Backward(all) {
 		switch {
 		case h.Name != model || version != 0 && version != h.Version:
-		case version == 0 && h.State == RolledBack:
+		case version != 0 || act == Rollback:
+			return h, nil, nil
+		case h.State == RolledBack:
 			return h, nil, invalid("version %d of %s was rolled back (%s); to act on it all the same, name its version", h.Version, model, h.Reason)
+		case act == Promote && m.lostItsCanary(model): // whoever asks may mean that one
+			return h, nil, invalid("the canary of %s was rolled back; to promote version %d, which is another, name it", model, h.Version)
 		default:
 			return h, nil, nil
 		}
@@ -78,6 +85,14 @@ func (m *Manager) find(model string, version int64) (heldVersion, *trial, error)
 		which = fmt.Sprint("no version ", version)
 	}
 	return heldVersion{}, nil, infer.Errorf(infer.ErrNotFound, "%s of %.255q is held back; add one with `gantry model add --canary`", which, model)
+}
+
+// lostItsCanary reports whether the model's latest trial ended in a rollback that nobody asked for.
+func (m *Manager) lostItsCanary(model string) bool {
+	m.mu.Lock()
+	t := m.last[model]
+	m.mu.Unlock()
+	return t != nil && t.outcome().State == RolledBack && t.outcome().Cause != causeCommand
 }
 
 func (m *Manager) start(ctx context.Context, h heldVersion, plan Plan) (*trial, error) {

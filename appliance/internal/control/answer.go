@@ -63,6 +63,9 @@ func (s *Server) obey(ctx context.Context, client *net.UnixConn, r request) (ans
 	case reloadRequest:
 		answer.Changes, err = s.service.Reload(ctx, by)
 		return answer, err // the service logs each reload, whoever asks
+	case canaryCommand:
+		answer.Status, err = s.obeyCanary(ctx, r.Canary, by)
+		return answer, err
 	case snapshotRequest:
 		err = s.snapshot(ctx, client)
 	default:

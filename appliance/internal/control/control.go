@@ -31,6 +31,7 @@ const (
 	statusRequest   = "status"
 	reloadRequest   = "reload"
 	snapshotRequest = "snapshot"
+	canaryCommand   = "canary"
 )
 
 type request struct {
@@ -38,6 +39,8 @@ type request struct {
 	Command string `json:"command"`
 	Camera  string `json:"camera"`
 	Line    string `json:"line,omitempty"`
+
+	Canary *canaryRequest `json:"canary,omitempty"`
 }
 
 type reply struct {

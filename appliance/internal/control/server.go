@@ -13,6 +13,7 @@ import (
 	"syscall"
 	"time"
 
+	"gantry/appliance/internal/canary"
 	"gantry/appliance/internal/feed"
 	"gantry/appliance/internal/overview"
 )
@@ -30,6 +31,8 @@ type Service interface {
 	Overview() overview.Report
 	// Reload returns what changed, in words. Its ctx ends when the Server is closed, but not when the client leaves.
 	Reload(ctx context.Context, by string) (changes []string, err error)
+	// Canaries is nil until the models have loaded.
+	Canaries() *canary.Manager
 }
 
 // Server listens on the socket.

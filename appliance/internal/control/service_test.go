@@ -14,6 +14,7 @@ import (
 	"sync"
 	"testing"
 
+	"gantry/appliance/internal/canary"
 	"gantry/appliance/internal/feed"
 	"gantry/appliance/internal/overview"
 	"gantry/appliance/internal/testbroker"
@@ -23,6 +24,8 @@ import (
 type reloader func(ctx context.Context, by string) ([]string, error)
 
 func (reloader) Overview() overview.Report { return overview.Report{Node: "line3"} }
+
+func (reloader) Canaries() *canary.Manager { return nil }
 
 func (r reloader) Reload(ctx context.Context, by string) ([]string, error) { return r(ctx, by) }
 

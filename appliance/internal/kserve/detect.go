@@ -24,6 +24,7 @@ type pictureAnswer struct {
 type detectorAnswer struct {
 	pictureAnswer
 	Detections []vision.Detection `json:"detections"`
+	Version    int64              `json:"model_version,string"`
 }
 
 // classifierAnswer has no detections, of which an empty list would read as an empty room.
@@ -32,6 +33,7 @@ type classifierAnswer struct {
 	Label      string  `json:"label"`
 	ClassID    int32   `json:"class_id"`
 	Confidence float32 `json:"confidence"`
+	Version    int64   `json:"model_version,string"`
 }
 
 func (h *httpServer) detect(x *httpExchange) error {
@@ -57,11 +59,7 @@ func (h *httpServer) detect(x *httpExchange) error {
 		return err
 	}
 	defer model.Release()
-	answerWith := h.findObjects
-	if model.classifier {
-		answerWith = h.findLabel
-	}
-	answer, err := answerWith(x.r.Context(), model, request)
+	answer, err := h.answerPicture(x.r.Context(), model, request)
 	if err != nil {
 		return err
 	}
@@ -95,7 +93,7 @@ func (h *httpServer) findObjects(ctx context.Context, model pictureModel, reques
 	if len(boxes) != 4*len(ids) || len(scores) != len(ids) {
 		return nil, fmt.Errorf("model %s gave %d box corners and %d scores for %d objects", picture.Model, len(boxes), len(scores), len(ids))
 	}
-	answer := detectorAnswer{picture, []vision.Detection{}}
+	answer := detectorAnswer{picture, []vision.Detection{}, model.Version()}
 	for i, id := range ids {
 		if id < 0 || int(id) >= len(labels) {
 			return nil, fmt.Errorf("model %s found class %d, but has %d labels; give labels.txt a line for each class", picture.Model, id, len(labels))
@@ -127,18 +125,19 @@ func (h *httpServer) findLabel(ctx context.Context, model pictureModel, request 
 	if len(labels) == 0 || len(confidences) == 0 || len(ids) == 0 {
 		return nil, fmt.Errorf("model %s gave no class", picture.Model)
 	}
-	return classifierAnswer{picture, string(labels[0]), ids[0], confidences[0]}, nil
+	return classifierAnswer{picture, string(labels[0]), ids[0], confidences[0], model.Version()}, nil
 }
 
 // lookAt runs the decode step apart from the rest of the ensemble, as only that step knows the picture's size.
 // Both are in one turn, so requests that wait hold no decoded picture. The caller releases the outputs.
 func (h *httpServer) lookAt(ctx context.Context, model pictureModel, file *tensor.Buffer, values parameters, wanted ...string) (pictureAnswer, infer.Tensors, error) {
 	picture := pictureAnswer{Model: model.shortName()}
-	if entrance := h.turns.entrance(model.Model); entrance.gate != nil {
-		if err := entrance.gate.enter(ctx, entrance.defaultLevel); err != nil {
+	if !model.inTurn {
+		leave, err := h.turns.enter(ctx, model.Model, 0)
+		if err != nil {
 			return picture, nil, err
 		}
-		defer entrance.gate.leave()
+		defer leave()
 	}
 	decoded, err := decodePicture(ctx, model, file)
 	if err != nil {

@@ -27,6 +27,8 @@ type pictureModel struct {
 	decoder    *repository.Model
 	// decoded gives the ensemble's names for the decoder's outputs.
 	decoded map[string]string
+	// named says that the client asked for this version, and inTurn that the request has its turn already.
+	named, inTurn bool
 }
 
 func hasOutput(model *repository.Model, name string, t tensor.DataType) bool {
@@ -88,6 +90,7 @@ func (h *httpServer) acquirePictureModel(wanted string) (pictureModel, error) {
 		return pictureModel{}, invalid("model %q is not an ensemble that detects in a picture or classifies one, so call it at /v2/models/%s/infer; %s",
 			name, model.Name(), h.adviseModel(""))
 	}
+	found.named = version != 0
 	return found, nil
 }
 

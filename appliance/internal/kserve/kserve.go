@@ -11,6 +11,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"gantry/appliance/internal/access"
+	"gantry/appliance/internal/canary"
 	"gantry/appliance/internal/shm"
 	"gantry/pipeline/infer/repository"
 )
@@ -29,6 +30,8 @@ type Options struct {
 	DefaultModel string
 	// Guard asks for tokens on both protocols, and gives gRPC its TLS. Nil lets everyone in.
 	Guard *access.Guard
+	// Canaries may be nil.
+	Canaries *canary.Manager
 
 	HTTPRestricted, GRPCRestricted []Restriction
 	// Headers whose lower-case names match become request parameters. Nil forwards none.

@@ -4,6 +4,7 @@ package overview
 import (
 	"time"
 
+	"gantry/appliance/internal/canary"
 	"gantry/appliance/internal/feed"
 )
 
@@ -30,8 +31,9 @@ type Report struct {
 	Sparkplug *Broker `json:"sparkplug"`
 	Store     Store   `json:"store"`
 	// LastReload is nil before the first.
-	LastReload *Reload  `json:"last_reload"`
-	Cameras    []Camera `json:"cameras"`
+	LastReload *Reload         `json:"last_reload"`
+	Canaries   []canary.Status `json:"canaries"`
+	Cameras    []Camera        `json:"cameras"`
 }
 
 // GPU is one card.

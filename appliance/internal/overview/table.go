@@ -10,6 +10,8 @@ import (
 	"text/tabwriter"
 	"time"
 	"unicode"
+
+	"gantry/appliance/internal/remote"
 )
 
 const (
@@ -99,6 +101,9 @@ func (r Report) writeBox(p page) {
 	if r.LastReload != nil {
 		r.writeReload(p)
 	}
+	for _, status := range r.Canaries {
+		p.row("Canary", status.Summary())
+	}
 	if len(r.Cameras) == 0 {
 		p.row("Cameras", "none")
 	}
@@ -127,8 +132,10 @@ func (r Report) writeEngine(p page) {
 		engine = *r.Engine + ", " + *r.Precision
 	}
 	p.row("Engine", engine+either(r.CPUFallback, ", FALLEN BACK to the CPU", ""))
-	if r.CPUFallback {
-		for _, passed := range r.PassedOver {
+	for _, passed := range r.PassedOver {
+		if passed.Engine == remote.Name {
+			p.row("", fmt.Sprintf("%s is NOT ON ITS SERVERS: %s", passed.Model, shortened(passed.Reason)))
+		} else if r.CPUFallback {
 			p.row("", fmt.Sprintf("%s is not on %s: %s", passed.Model, passed.Engine, shortened(passed.Reason)))
 		}
 	}

@@ -44,6 +44,13 @@ func (s *sources) refresh(ctx context.Context) (err error) {
 	return err
 }
 
+func (s *sources) mirrorDirs() (dirs []string) {
+	for _, mirror := range s.mirrors {
+		dirs = append(dirs, mirror.Dir())
+	}
+	return dirs
+}
+
 func (s *sources) close() {
 	for _, mirror := range s.mirrors {
 		mirror.Close()

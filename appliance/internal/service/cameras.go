@@ -82,6 +82,7 @@ func (s *service) newCamera(ctx context.Context, c config.Camera, identity camer
 	made := camera{name: c.Name, identity: identity}
 	settings.Source, settings.Log = source, s.log
 	settings.Pool, settings.GPU, settings.View.File = s.engines.Pool(), s.engines.Decoders(), viewFile(s.config.StateDir, c.Name)
+	settings.Looks = func(look pipeline.Look) { s.canaries.Offer(c.Name, look) }
 	if c.Evidence != nil {
 		made.recorder = s.plant.evidence.Camera(c.Name, *c.Evidence)
 		settings.Packets = made.recorder.Packet

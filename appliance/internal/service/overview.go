@@ -22,7 +22,9 @@ func (s *service) Overview() overview.Report {
 			source.LastReload.Error = last.err.Error()
 		}
 	}
-	return overview.Build(source)
+	report := overview.Build(source)
+	report.Canaries = s.Canaries().Statuses()
+	return report
 }
 
 func (s *service) loops() map[string]overview.Running {

@@ -106,6 +106,7 @@ func defaultModel(c *config.Config) string {
 func (s *service) serveModels() {
 	s.api = kserve.New(s.repository, kserve.Options{
 		Log: s.log, Metrics: s.servers.Metrics, Guard: s.guard, DefaultModel: defaultModel(s.config), BesideCameras: len(s.config.Cameras) > 0,
+		Canaries: s.canaries,
 	})
 	s.servers.Metrics.MustRegister(servermetrics.New(s.repository, servermetrics.Options{}))
 	s.servers.ServeModels(s.api.HTTP(), s.api.GRPC())
