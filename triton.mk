@@ -18,4 +18,4 @@ triton-bench: build
 
 load-compare: build
 	@$(SETUP) perfanalyzer triton
-	$(PEERS) -v -run '^TestLoadTable'
+	$(PEERS) -v -run '^TestLoad'

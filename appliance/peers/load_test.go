@@ -30,19 +30,41 @@ func clientsCase(m model, count string) loadCase {
 	return loadCase{m, "concurrency " + count, []string{"--concurrency", count}, []string{"--concurrency-range", count}}
 }
 
-func benchLoad(t *testing.T, s *server, protocol string, args ...string) measurement {
+type loadLevel struct {
+	Requests  int
+	PerSecond float64                    `json:"inferences_per_second"`
+	Latency   struct{ P50, P99 float64 } `json:"latency_ms"`
+	Steps     []struct {
+		Model   string
+		Calls   int
+		Total   float64 `json:"total_ms"`
+		Compute float64 `json:"compute_ms"`
+	}
+}
+
+func benchLoad(t *testing.T, s *server, protocol string, args ...string) loadLevel {
 	t.Helper()
 	url := map[string]string{"http": "http://" + s.http, "grpc": "grpc://" + s.grpc}[protocol]
 	output := run(t, nil, gantryProgram(t), append([]string{"--log-level=error", "bench", "load", url, "--json"}, args...)...)
-	var report struct {
-		Levels []struct {
-			PerSecond float64                    `json:"inferences_per_second"`
-			Latency   struct{ P50, P99 float64 } `json:"latency_ms"`
+	var report struct{ Levels []loadLevel }
+	check(t, json.Unmarshal([]byte(output), &report))
+	return report.Levels[0]
+}
+
+func TestLoadReadsTheStepsOfBothServers(t *testing.T) {
+	models := []model{addSub, twice}
+	for _, s := range []*server{startGantry(t, models), startTriton(t, models)} {
+		for _, protocol := range []string{"http", "grpc"} {
+			l := benchLoad(t, s, protocol, "--model=twice", "--batch=2", "--warm-up=0s", "--duration=300ms", "--max-duration=300ms")
+			if len(l.Steps) != 2 {
+				t.Fatalf("%s over %s: %+v", s.name, protocol, l)
+			}
+			whole, step := l.Steps[0], l.Steps[1]
+			if step.Model != "addsub" || math.Abs(float64(step.Calls-2*l.Requests)) > 6 || step.Compute <= 0 || 2*step.Compute > whole.Total {
+				t.Errorf("%s over %s: %+v", s.name, protocol, l)
+			}
 		}
 	}
-	check(t, json.Unmarshal([]byte(output), &report))
-	level := report.Levels[0]
-	return measurement{level.PerSecond, 1000 * level.Latency.P50, 1000 * level.Latency.P99, output}
 }
 
 // TestLoadTable prints figures, and fails only if it cannot measure them.
@@ -62,7 +84,8 @@ func TestLoadTable(t *testing.T) {
 				// Each tool measures three windows and stops, whether or not they agree.
 				tools := [2]func() measurement{
 					func() measurement {
-						return benchLoad(t, s, protocol, append(c.ours, "--model", c.model.name, "--warm-up=100ms", "--duration=1.3s", "--max-duration=1.3s")...)
+						l := benchLoad(t, s, protocol, append(c.ours, "--model", c.model.name, "--warm-up=100ms", "--duration=1.3s", "--max-duration=1.3s")...)
+						return measurement{perSecond: l.PerSecond, p50: 1000 * l.Latency.P50, p99: 1000 * l.Latency.P99}
 					},
 					func() measurement {
 						return perfAnalyzer(t, s, protocol, append(c.theirs, "-m", c.model.name, "-i", protocol, "-p400", "-s9999")...)

@@ -23,6 +23,8 @@ import (
 const (
 	mostImageBytes  = 64 << 20
 	mostImagePixels = 128 << 20
+	// mostImages of a folder are variety enough, and quick to decode.
+	mostImages = 256
 )
 
 var imageExtensions = []string{".jpg", ".jpeg", ".png", ".bmp", ".webp"}
@@ -95,7 +97,7 @@ func imageFiles(path string) ([]string, error) {
 	if files == nil {
 		return nil, fmt.Errorf("%s has no %s files", path, strings.Join(imageExtensions, ", "))
 	}
-	return files, nil
+	return files[:min(len(files), mostImages)], nil
 }
 
 // formOf returns nil for an input that takes no picture. It also says whether each picture has a shape of its own.

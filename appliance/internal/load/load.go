@@ -38,6 +38,7 @@ func (l Level) String() string {
 // Options say how a level is measured. The zero value is usable.
 type Options struct {
 	// WarmUp is the time under load before the first window. It starts once a lone first request has been answered.
+	// Unless it is 0, it also lasts until there have been as many answers as clients.
 	WarmUp time.Duration
 	// Window is the least length of a window, which ends with the next answer after that. 0 means a second.
 	Window time.Duration

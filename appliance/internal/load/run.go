@@ -53,7 +53,8 @@ func Run(ctx context.Context, level Level, options Options, call Call) (Result, 
 			}
 		})
 	}
-	if r.WarmUp > 0 && r.await(ctx, r.WarmUp) {
+	// The clients start together, so their first answers show a queue that is still filling.
+	if r.WarmUp > 0 && r.await(ctx, r.WarmUp, level.Concurrency) {
 		r.begin()
 	}
 	began, used := time.Now(), processorTime()
@@ -92,7 +93,7 @@ func (r *run) begin() {
 
 func (r *run) measure(ctx context.Context) (stable bool, err error) {
 	for windows := 1; ; windows++ {
-		if !r.await(ctx, r.Window) {
+		if !r.await(ctx, r.Window, 1) {
 			return false, ctx.Err()
 		}
 		stable, dead := r.tally.judge(r.Tolerance)
@@ -102,10 +103,10 @@ func (r *run) measure(ctx context.Context) (stable bool, err error) {
 	}
 }
 
-// await waits for the first outcome after that long, and reports false if ctx ended first.
-func (r *run) await(ctx context.Context, length time.Duration) bool {
+// await waits that long and for so many outcomes, and reports false if ctx ended first.
+func (r *run) await(ctx context.Context, length time.Duration, outcomes int) bool {
 	select {
-	case <-r.tally.cutAfter(length):
+	case <-r.tally.cutAfter(length, outcomes):
 		return true
 	case <-ctx.Done():
 		return false

@@ -92,9 +92,9 @@ func TestConcurrencyObeysLittlesLaw(t *testing.T) {
 	for _, service := range []time.Duration{10 * ms, 700 * ms} { // the second does not divide a window
 		synctest.Test(t, func(t *testing.T) {
 			s := newServer(always(service))
-			r := measure(t, Level{Concurrency: 4}, Options{WarmUp: 3 * time.Second}, s.call)
+			r := measure(t, Level{Concurrency: 4}, Options{WarmUp: ms}, s.call)
 			near(t, "throughput", r.PerSecond, 1/service.Seconds(), 0.01)
-			near(t, "p50", r.Latency.P50, 4*milliseconds(service), 0.01)
+			near(t, "mean", r.Latency.Mean, 4*milliseconds(service), 0.01)
 			if !r.Stable || len(r.Windows) != 3 || s.most.Load() != 4 || r.Errors != 0 || r.Arrivals != nil {
 				t.Errorf("%+v with %d at once", r, s.most.Load())
 			}

@@ -26,6 +26,8 @@ type tally struct {
 	// a slow model differ by a whole batch.
 	cutAt time.Time
 	cut   chan struct{}
+	// owed is how many more outcomes the cut needs.
+	owed int
 }
 
 func (t *tally) measuring() bool { return !t.start.IsZero() }
@@ -47,7 +49,7 @@ func (t *tally) add(due time.Time, lag time.Duration, err error) {
 	if inWindow && err == nil {
 		t.windowSucceeded++
 	}
-	if t.cut != nil && !now.Before(t.cutAt) {
+	if t.owed--; t.cut != nil && t.owed <= 0 && !now.Before(t.cutAt) {
 		if inWindow {
 			t.closeWindow(now)
 		}
@@ -112,11 +114,11 @@ func (t *tally) leaveUnsent(next time.Time, rate float64) {
 	}
 }
 
-// cutAfter returns a channel that the first outcome after that long closes.
-func (t *tally) cutAfter(length time.Duration) <-chan struct{} {
+// cutAfter returns a channel that the first outcome after that long closes, once there have been so many.
+func (t *tally) cutAfter(length time.Duration, outcomes int) <-chan struct{} {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.cutAt, t.cut = time.Now().Add(length), make(chan struct{})
+	t.cutAt, t.owed, t.cut = time.Now().Add(length), outcomes, make(chan struct{})
 	return t.cut
 }
 

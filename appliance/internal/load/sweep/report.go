@@ -50,7 +50,7 @@ type Level struct {
 }
 
 // judge notes what the figures alone do not show.
-func (l *Level) judge(maxInFlight int, sameMachine bool) {
+func (l *Level) judge(maxInFlight int, sameMachine, interrupted bool) {
 	const busy, sharing, lateShare, lateMilliseconds = 0.8, 0.3, 0.25, 1.0
 	note := func(format string, values ...any) { l.Notes = append(l.Notes, fmt.Sprintf(format, values...)) }
 	if l.Errors > 0 {
@@ -77,8 +77,11 @@ func (l *Level) judge(maxInFlight int, sameMachine bool) {
 	if a != nil && a.Held > 0 {
 		note("requests waited in the client, as %d were in flight; if the server takes more at once, raise --max-in-flight", maxInFlight)
 	}
-	if l.Unfinished > 0 {
-		note("%d requests were still unanswered at the end", l.Unfinished)
+	if l.Unfinished > 0 && !interrupted {
+		note("requests still unanswered at the end: %d", l.Unfinished)
+	}
+	if l.Requests > 0 && l.Requests < 100 {
+		note("under 100 requests, so p99 is little more than the slowest; raise --duration")
 	}
 	switch {
 	case l.ClientLoad > busy:

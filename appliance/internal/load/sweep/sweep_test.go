@@ -256,7 +256,7 @@ func TestVerdicts(t *testing.T) {
 		},
 	} {
 		l := Level{Result: result}
-		l.judge(8, true)
+		l.judge(8, true, false)
 		contains(t, fmt.Sprint(l.verdict(), " ", l.Notes), want)
 	}
 }
