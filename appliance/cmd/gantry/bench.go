@@ -28,7 +28,7 @@ type benchCommand struct {
 
 // benchFlags are those of every measurement.
 type benchFlags struct {
-	Model    string        `required:"" placeholder:"FILE" help:"A YOLOv8 .pt or .onnx file, or a hub name: yolov8s or detr-resnet-50."`
+	Model    string        `required:"" placeholder:"FILE" help:"A YOLOv8 or YOLO11 .pt or .onnx file, or a hub name: yolov8s or detr-resnet-50."`
 	Engine   string        `default:"auto" help:"What runs the network: auto, tensorrt, cuda or cpu."`
 	Duration time.Duration `default:"10s" help:"How long to measure."`
 	WarmUp   time.Duration `default:"2m" help:"The longest wait, under load, for the engine to finish tuning."`

@@ -26,7 +26,7 @@ const detectModelName = "detector"
 type detectCommand struct {
 	Inputs []string `arg:"" name:"input" help:"JPEG or PNG images, folders of them, video files, camera URLs (rtsp, rtsps, http or https), or USB cameras such as /dev/video0."`
 
-	Model      string  `required:"" placeholder:"FILE" help:"A YOLOv8 .pt or .onnx file, or a hub name: yolov8s or detr-resnet-50."`
+	Model      string  `required:"" placeholder:"FILE" help:"A YOLOv8 or YOLO11 .pt or .onnx file, or a hub name: yolov8s or detr-resnet-50."`
 	Engine     string  `default:"auto" help:"What runs the network: auto, tensorrt, cuda or cpu."`
 	Confidence float32 `default:"0.25" help:"Score that a box must exceed, from 0 to 1."`
 	IoU        float32 `name:"iou" default:"0.45" help:"Overlap above which the weaker of two boxes of a class is dropped, from 0 to 1."`

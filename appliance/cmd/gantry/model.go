@@ -17,11 +17,11 @@ type modelCommand struct {
 }
 
 type modelAddCommand struct {
-	Source     string `arg:"" help:"A YOLOv8 .pt file, an .onnx file, a DETR's model.safetensors or folder, or a hub name: yolov8s or detr-resnet-50."`
+	Source     string `arg:"" help:"A YOLOv8 or YOLO11 .pt file, an .onnx file, a DETR's model.safetensors or folder, or a hub name: yolov8s or detr-resnet-50."`
 	Repository string `required:"" placeholder:"DIR" help:"The model repository. It is made if need be."`
 	Name       string `help:"The model's name. The default is the source's."`
 	Version    *int64 `placeholder:"N" help:"The version to write. The default is the next one."`
-	Size       *int   `placeholder:"PX" help:"The input's longest edge for YOLOv8, or shortest for DETR. The default is the size it was trained at."`
+	Size       *int   `placeholder:"PX" help:"The input's longest edge for YOLO, or shortest for DETR. The default is the size it was trained at."`
 	Canary     bool   `help:"Hold the version back from service, to try it with \"gantry canary\"."`
 
 	Labels string    `group:"Classifiers" placeholder:"FILE" help:"The classes' names, one on each line. The default is the ONNX metadata's, or numbers."`
