@@ -56,6 +56,9 @@ func stagesOf(calls []call, values int) []stage {
 	return stages
 }
 
+// keepsOrder reports whether the call must get the requests of a sequence in their order.
+func keepsOrder(c call) bool { return c.step != nil && keepsSequences(c.step.model) }
+
 // stream is execute for an ensemble with decoupled steps. It returns the final response, if there is one.
 func (r *run) stream(ctx context.Context, p *plan, request *Request) (Tensors, error) {
 	defer r.reset()
@@ -88,6 +91,9 @@ func (r *run) runStages(ctx context.Context, p *plan, stages []stage, outer *Req
 		return branch.runStages(ctx, p, stages[1:], outer)
 	}
 	request := stepRequest(outer, Tensors{})
+	if len(stages) == 2 && len(p.stages) == 2 && !slices.ContainsFunc(stages[1].calls, keepsOrder) {
+		request.Executed = outer.Executed
+	}
 	request.Emit = func(response Tensors) error {
 		outputs, err := follow(response)
 		if len(outputs) == 0 {

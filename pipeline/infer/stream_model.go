@@ -66,6 +66,9 @@ func (all *streams) infer(ctx context.Context, request *Request, schedule func(c
 		defer close(ended)
 		defer s.seal()
 		final.Outputs, final.Err = schedule(s.ctx, &own)
+		if request.Executed != nil {
+			request.Executed()
+		}
 		final = s.awaitEnd(final)
 		final.Err = cmp.Or(context.Cause(s.ctx), final.Err)
 	}()

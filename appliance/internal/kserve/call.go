@@ -23,11 +23,15 @@ const (
 // call is an inference request, built up by either protocol.
 type call struct {
 	service *service
-	model   *repository.Model
-	ticket  *ticket
-	request infer.Request
-	forms   map[string]form // by output, for those that are not simply returned
-	spans   []*shm.Span
+	// acquired is held until end. model is the version that answers, which may be its canary.
+	acquired, model *repository.Model
+	named           bool // the client asked for a version
+	ticket          *ticket
+	request         infer.Request
+	forms           map[string]form // by output, for those that are not simply returned
+	spans           []*shm.Span
+	// emptyFinal asks for a response that only marks the end, where a decoupled model ends without one.
+	emptyFinal bool
 }
 
 // input is a tensor whose data is still to be read.
@@ -61,7 +65,7 @@ func (s *service) begin(name, versionText string, t *ticket) (*call, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &call{service: s, model: model, ticket: t, request: infer.Request{Inputs: infer.Tensors{}}}, nil
+	return &call{service: s, acquired: model, model: model, named: version != 0, ticket: t, request: infer.Request{Inputs: infer.Tensors{}}}, nil
 }
 
 func (c *call) end() {
@@ -73,7 +77,7 @@ func (c *call) end() {
 	for _, span := range c.spans {
 		span.Release()
 	}
-	c.model.Release()
+	c.acquired.Release()
 }
 
 // declare checks what a request says of an input. An ensemble would also take its inner tensors, which are no part of
@@ -180,7 +184,11 @@ func (c *call) run(ctx context.Context, respond func([]output) error) error {
 	if err := c.accept(); err != nil {
 		return err
 	}
-	return c.runAccepted(ctx, respond)
+	results, err := c.infer(ctx)
+	if err != nil {
+		return err
+	}
+	return c.present(results, respond)
 }
 
 // accept refuses new work once the server is draining. The rest of an open sequence is not new.
@@ -191,11 +199,8 @@ func (c *call) accept() error {
 	return nil
 }
 
-func (c *call) runAccepted(ctx context.Context, respond func([]output) error) error {
-	results, err := c.service.turns.infer(ctx, c.model, &c.request)
-	if err != nil {
-		return err
-	}
+// present takes a response over, and lends it to respond in the forms that were asked for.
+func (c *call) present(results infer.Tensors, respond func([]output) error) error {
 	defer results.Release()
 	outputs := make([]output, 0, len(results))
 	for _, name := range c.request.Outputs {
@@ -206,7 +211,7 @@ func (c *call) runAccepted(ctx context.Context, respond func([]output) error) er
 			outputs = append(outputs, output{name: info.Name, Tensor: results[info.Name]})
 		}
 	}
-	// An ensemble has no output from a step that optional inputs left out.
+	// A model may leave outputs out, and an ensemble has none from a step that optional inputs left out.
 	outputs = slices.DeleteFunc(outputs, func(out output) bool { return out.Tensor == nil })
 	size := 0
 	for _, out := range outputs {

@@ -26,6 +26,9 @@ func (s *grpcServer) inferOnce(stream grpc.ServerStream, r *receiver) error {
 		return err
 	}
 	defer c.end()
+	if err := c.refuseDecoupled("ModelInfer RPC"); err != nil {
+		return err
+	}
 	if err := readRequest(ctx, c, request); err != nil {
 		return err
 	}
@@ -77,7 +80,10 @@ func readRequest(ctx context.Context, c *call, request *tritonpb.ModelInferReque
 		}
 	}
 	values := grpcParameters(request.GetParameters())
-	delete(values, "triton_enable_empty_final_response") // it matters only to a model that gives several responses
+	var err error
+	if c.emptyFinal, err = takeFlag(values, "triton_enable_empty_final_response"); err != nil {
+		return err
+	}
 	if err := c.setParameters(values); err != nil {
 		return err
 	}

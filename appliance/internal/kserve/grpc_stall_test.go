@@ -100,6 +100,7 @@ func TestAFloodWaitsOutsideBuiltInSteps(t *testing.T) {
 			defer cancel()
 			_, err := s.grpc.ModelInfer(brief, numbered(c.ensemble, 1))
 			s.expectStatus(err, codes.DeadlineExceeded, "")
+			synctest.Wait() // for the server to drop it too
 			for range flood {
 				<-s.entered
 				s.proceed <- struct{}{}

@@ -1,6 +1,7 @@
 package kserve
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -25,11 +26,16 @@ const (
 	drainPoll = 50 * time.Millisecond
 )
 
-// finalMark is the parameters field of every response to an accepted request. It is encoded once and attached as
+// One of these is the parameters field of every response to an accepted request. They are encoded once and attached as
 // unknown bytes, since encoding the map each time took a tenth of a stream's CPU.
-var finalMark, _ = proto.Marshal(&tritonpb.ModelInferResponse{Parameters: map[string]*tritonpb.InferParameter{
-	"triton_final_response": {ParameterChoice: &tritonpb.InferParameter_BoolParam{BoolParam: true}},
-}})
+var finalMark, moreMark = encodeMark(true), encodeMark(false)
+
+func encodeMark(final bool) []byte {
+	mark, _ := proto.Marshal(&tritonpb.ModelInferResponse{Parameters: map[string]*tritonpb.InferParameter{
+		"triton_final_response": {ParameterChoice: &tritonpb.InferParameter_BoolParam{BoolParam: final}},
+	}})
+	return mark
+}
 
 // inferStream is one ModelStreamInfer call. Its handler reads the requests, and each runs on a goroutine of its own.
 // While it is idle it holds no model and no share of the limits.
@@ -40,6 +46,7 @@ type inferStream struct {
 	strict   bool          // an accepted request's error ends the stream
 	answered chan struct{} // closed once the latest request has had its response
 	running  sync.WaitGroup
+	sending  chan struct{} // has a token while one sends, as the responses of decoupled requests leave out of turn
 
 	mu        sync.Mutex
 	room      sync.Cond
@@ -63,6 +70,7 @@ type streamRequest struct {
 	bytes    int64
 	sequence sequenceKey
 	// A request runs after the previous one of its sequence, and is answered after the previous one of its stream.
+	// One to a decoupled model is outside the second order.
 	previousRan, ran           chan struct{}
 	previousAnswered, answered chan struct{}
 }
@@ -71,7 +79,7 @@ func (s *grpcServer) inferStream(stream grpc.ServerStream, r *receiver) error {
 	ctx := stream.Context()
 	isTrue := func(value string) bool { return strings.EqualFold(value, "true") }
 	st := &inferStream{
-		server: s, stream: stream, receiver: r, sequences: map[sequenceKey]chan struct{}{},
+		server: s, stream: stream, receiver: r, sequences: map[sequenceKey]chan struct{}{}, sending: make(chan struct{}, 1),
 		strict: slices.ContainsFunc(metadata.ValueFromIncomingContext(ctx, "triton_grpc_error"), isTrue),
 	}
 	st.room.L = &st.mu
@@ -105,12 +113,14 @@ func (st *inferStream) take() error {
 	st.mu.Lock()
 	st.requests++
 	st.mu.Unlock()
-	e := &streamRequest{previousAnswered: st.answered, answered: make(chan struct{})}
-	st.answered = e.answered
+	e := &streamRequest{answered: make(chan struct{})}
 	st.receiver.watch()
 	e.refusal = st.server.safely(func() error { return st.read(e) })
 	broken := st.receiver.skip()
 	st.receiver.rest()
+	if e.refusal != nil || !e.call.decoupled() {
+		e.previousAnswered, st.answered = st.answered, e.answered
+	}
 
 	st.mu.Lock()
 	if e.ticket != nil {
@@ -170,6 +180,8 @@ func (st *inferStream) serve(e *streamRequest) {
 		response.InferResponse.ModelName = e.call.model.Name()
 		response.GetInferResponse().ProtoReflect().SetUnknown(finalMark)
 	}
+	st.sending <- struct{}{}
+	defer func() { <-st.sending }()
 	_ = sendStreamed(st.stream, response) // a failure has ended the stream
 }
 
@@ -179,13 +191,35 @@ func (st *inferStream) run(e *streamRequest) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	return e.call.runAccepted(ctx, func(outputs []output) error {
-		st.leaveModel(e)
-		response := responseOf(e.call, outputs)
-		response.ProtoReflect().SetUnknown(finalMark)
-		await(e.previousAnswered)
-		return send(st.stream, response, true)
+	if e.call.decoupled() {
+		e.call.request.Executed = func() { st.leaveModel(e) }
+	}
+	hadFinal, err := e.call.runStreamed(ctx, func(outputs []output, final bool) error {
+		return st.respond(e, responseOf(e.call, outputs), final)
 	})
+	if err != nil || hadFinal {
+		return err
+	}
+	if st.leaveModel(e); !e.call.emptyFinal {
+		return nil
+	}
+	return st.respond(e, &tritonpb.ModelInferResponse{ModelName: e.call.model.Name(), ModelVersion: versionOf(e.call.model), Id: e.id}, true)
+}
+
+func (st *inferStream) respond(e *streamRequest, response *tritonpb.ModelInferResponse, final bool) error {
+	mark := moreMark
+	if final {
+		mark = finalMark
+		st.leaveModel(e)
+	}
+	response.ProtoReflect().SetUnknown(mark)
+	await(e.previousAnswered)
+	st.sending <- struct{}{}
+	defer func() { <-st.sending }()
+	if err := send(st.stream, response, true); err != nil {
+		return cmp.Or(st.stream.Context().Err(), err)
+	}
+	return nil
 }
 
 // await needs no context: whatever a request waits for in the end returns when the stream does.
@@ -197,11 +231,11 @@ func await(done chan struct{}) {
 
 // leaveModel lets the next request of the sequence run.
 func (st *inferStream) leaveModel(e *streamRequest) {
+	st.mu.Lock()
+	defer st.mu.Unlock()
 	if e.ran == nil {
 		return
 	}
-	st.mu.Lock()
-	defer st.mu.Unlock()
 	if st.sequences[e.sequence] == e.ran {
 		delete(st.sequences, e.sequence)
 	}

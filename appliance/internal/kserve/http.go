@@ -118,10 +118,6 @@ func (h *httpServer) admit(x *httpExchange) (*ticket, error) {
 	return h.limiter.admit()
 }
 
-func notImplemented(_ *httpServer, x *httpExchange) error {
-	return unsupported("%s is not supported; GET /v2 lists the extensions that are", x.r.URL.Path)
-}
-
 // writeJSON reports only a value that cannot be encoded.
 func (x *httpExchange) writeJSON(status int, value any) error {
 	text, err := json.Marshal(value)

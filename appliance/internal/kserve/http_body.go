@@ -91,6 +91,10 @@ func (x *httpExchange) write(status int, parts ...[]byte) {
 	}
 	x.w.Header()["Content-Length"] = []string{strconv.Itoa(length)}
 	x.w.WriteHeader(status)
+	_ = x.writeParts(parts...)
+}
+
+func (x *httpExchange) writeParts(parts ...[]byte) error {
 	last := time.Now().Add(transferTimeout)
 	_ = x.body.control.SetWriteDeadline(pieceDeadline(last))
 	untilReset := pieceBytes
@@ -102,9 +106,10 @@ func (x *httpExchange) write(status int, parts ...[]byte) {
 			}
 			n, err := x.w.Write(part[:min(len(part), untilReset)])
 			if err != nil {
-				return
+				return err
 			}
 			part, untilReset = part[n:], untilReset-n
 		}
 	}
+	return nil
 }

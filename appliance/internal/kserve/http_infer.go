@@ -25,7 +25,8 @@ type httpCall struct {
 	textInput     string   // a BYTES input that came as plain JSON strings
 }
 
-func (h *httpServer) infer(x *httpExchange) error {
+// withCall lends run a call of the model that the path names, with the body still to be read.
+func (h *httpServer) withCall(x *httpExchange, run func(*httpCall) error) error {
 	ticket, err := h.admit(x)
 	if err != nil {
 		return err
@@ -41,12 +42,23 @@ func (h *httpServer) infer(x *httpExchange) error {
 	if err := c.body.inflate(x); err != nil {
 		return err
 	}
+	return run(c)
+}
+
+func (h *httpServer) infer(x *httpExchange) error {
+	return h.withCall(x, func(c *httpCall) error { return c.answer(x) })
+}
+
+func (c *httpCall) answer(x *httpExchange) error {
+	if err := c.refuseDecoupled("HTTP end point"); err != nil {
+		return err
+	}
 	if err := c.read(x.r.Header.Get(headerLength)); err != nil {
 		return err
 	}
 	c.forward(x.r.Header)
 	answered := false
-	err = c.run(x.r.Context(), func(outputs []output) error {
+	err := c.run(x.r.Context(), func(outputs []output) error {
 		answered = true
 		return c.respond(x, outputs)
 	})

@@ -70,6 +70,8 @@ func TestOpenAPIDescribesEveryRouteAndItsAnswer(t *testing.T) {
 		binary := s.post("list", "abcd", headerLength, "0")
 		if strings.HasSuffix(pattern, "/infer") {
 			binary.expectDescribed(document, method, pattern)
+		} else if strings.Contains(pattern, "/generate") {
+			body = `{"x":1}`
 		} else {
 			body = ""
 		}

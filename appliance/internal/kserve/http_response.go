@@ -42,23 +42,31 @@ func (c *httpCall) respond(x *httpExchange, outputs []output) error {
 
 // appendHeading appends all that comes before the first output.
 func (c *httpCall) appendHeading(text []byte) []byte {
-	text = append(text, '{')
+	text = c.appendIdentity(append(text, '{'))
+	// Triton's ensembles say which sequence the request was in, even if it was in none.
+	if len(c.model.Steps()) > 0 {
+		text = append(c.appendSequence(append(text, `,"parameters":{`...)), '}')
+	}
+	return append(text, `,"outputs":[`...)
+}
+
+func (c *call) appendIdentity(text []byte) []byte {
 	if c.request.ID != "" {
 		text = append(appendString(append(text, `"id":`...), c.request.ID), ',')
 	}
 	text = appendString(append(text, `"model_name":`...), c.model.Name())
-	text = append(strconv.AppendInt(append(text, `,"model_version":"`...), c.model.Version(), 10), '"')
-	// Triton's ensembles say which sequence the request was in, even if it was in none.
-	if sequence := c.request.Sequence; len(c.model.Steps()) > 0 {
-		if text = append(text, `,"parameters":{"sequence_id":`...); sequence.Text != "" {
-			text = appendString(text, sequence.Text)
-		} else {
-			text = strconv.AppendUint(text, sequence.Number, 10)
-		}
-		text = strconv.AppendBool(append(text, `,"sequence_start":`...), sequence.Start)
-		text = append(strconv.AppendBool(append(text, `,"sequence_end":`...), sequence.End), '}')
+	return append(strconv.AppendInt(append(text, `,"model_version":"`...), c.model.Version(), 10), '"')
+}
+
+func (c *call) appendSequence(text []byte) []byte {
+	sequence := c.request.Sequence
+	if text = append(text, `"sequence_id":`...); sequence.Text != "" {
+		text = appendString(text, sequence.Text)
+	} else {
+		text = strconv.AppendUint(text, sequence.Number, 10)
 	}
-	return append(text, `,"outputs":[`...)
+	text = strconv.AppendBool(append(text, `,"sequence_start":`...), sequence.Start)
+	return strconv.AppendBool(append(text, `,"sequence_end":`...), sequence.End)
 }
 
 // send takes the JSON, and then each binary output.

@@ -4,6 +4,7 @@ import (
 	"net/http"
 
 	"gantry/appliance/internal/access"
+	"gantry/appliance/internal/canary"
 )
 
 // route is one method on one path. openapi.yaml describes each, under its api as the tag.
@@ -28,6 +29,10 @@ func routes() []route {
 		{get, "/v2/health/live", apiHealth, anyone, (*h).live},
 		{get, "/v2/health/ready", apiHealth, anyone, (*h).ready},
 		{get, "/v2/models/stats", apiStatistics, view, (*h).statistics},
+		{get, "/v2/canaries", apiRepository, view, (*h).canaries},
+		{post, "/v2/canaries/{name}/start", apiRepository, administer, canaryAct(canary.Start)},
+		{post, "/v2/canaries/{name}/promote", apiRepository, administer, canaryAct(canary.Promote)},
+		{post, "/v2/canaries/{name}/rollback", apiRepository, administer, canaryAct(canary.Rollback)},
 		{get, "/v2/systemsharedmemory/status", apiSharedMemory, view, (*h).regions},
 		{post, "/v2/systemsharedmemory/register", apiSharedMemory, administer, (*h).register},
 		{post, "/v2/systemsharedmemory/unregister", apiSharedMemory, administer, (*h).unregister},
@@ -53,8 +58,8 @@ func routes() []route {
 			route{get, model + "/config", apiModelConfig, view, (*h).modelConfig},
 			route{get, model + "/stats", apiStatistics, view, (*h).statistics},
 			route{post, model + "/infer", apiInference, view, (*h).infer},
-			route{post, model + "/generate", apiInference, view, notImplemented},
-			route{post, model + "/generate_stream", apiInference, view, notImplemented},
+			route{post, model + "/generate", apiInference, view, (*h).generate},
+			route{post, model + "/generate_stream", apiInference, view, (*h).generateStream},
 		)
 	}
 	for _, repository := range []string{"/v2/repository", "/v2/repository/{repository}"} {

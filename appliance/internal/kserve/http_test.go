@@ -89,7 +89,6 @@ func TestRoutes(t *testing.T) {
 		s.get(path).expect(404, "not a route")
 	}
 	s.send(http.MethodHead, "/v2/health/live", nil).expect(200, "")
-	s.send(http.MethodPost, "/v2/models/pair/generate", nil).expect(501, "not supported")
 	s.get("/v2/logging").expect(200, `"log_verbose_level":0`, `"log_format":"default"`)
 	s.send(http.MethodPost, "/v2/logging", strings.NewReader(`{"log_verbose_level":3}`)).expect(501, "cannot be changed")
 	s.send(http.MethodPost, "/v2/trace/setting", strings.NewReader(`{"trace_level":["OFF"],"trace_rate":null}`)).

@@ -119,8 +119,12 @@ func appendOutputHeading(text []byte, out output) []byte {
 
 // appendData appends the member `data`, flat.
 func appendData(text []byte, out output) ([]byte, error) {
-	const askForBinary = `ask for it with "parameters":{"binary_data":true}`
-	text = append(text, `,"data":[`...)
+	return appendArray(append(text, `,"data":`...), out, `ask for it with "parameters":{"binary_data":true}`)
+}
+
+// appendArray takes the way out for a tensor that JSON cannot carry.
+func appendArray(text []byte, out output, askForBinary string) ([]byte, error) {
+	text = append(text, '[')
 	switch out.Type {
 	case tensor.FP16, tensor.BF16:
 		return nil, invalid("output '%s' is %s, which JSON cannot carry; %s", out.name, out.Type, askForBinary)

@@ -115,6 +115,13 @@ func (t *ticket) reserveResponse(size int64) error {
 	return t.reserve(size)
 }
 
+// shrinkTo gives back what was reserved beyond size, such as for a response that has left.
+func (t *ticket) shrinkTo(size int64) {
+	t.limiter.mu.Lock()
+	defer t.limiter.mu.Unlock()
+	t.limiter.bytes, t.bytes = t.limiter.bytes-(t.bytes-size), size
+}
+
 func (t *ticket) release() {
 	t.limiter.mu.Lock()
 	defer t.limiter.mu.Unlock()

@@ -53,7 +53,7 @@ func (s *service) ServerReady(context.Context, *tritonpb.ServerReadyRequest) (*t
 func (s *service) ServerMetadata(context.Context, *tritonpb.ServerMetadataRequest) (*tritonpb.ServerMetadataResponse, error) {
 	extensions := []string{
 		"classification", "sequence", "model_repository", "model_repository(unload_dependents)", "schedule_policy",
-		"model_configuration", "binary_tensor_data", "parameters", "statistics",
+		"model_configuration", "binary_tensor_data", "parameters", "statistics", "generate",
 	}
 	if s.options.SharedMemory {
 		extensions = append(extensions, "system_shared_memory")

@@ -110,16 +110,21 @@ paths:
       operationId: modelGenerate
       tags: [inference]
       x-role: view
-      summary: Not supported (501)
-      responses: {default: {$ref: "#/components/responses/Error"}}
+      summary: Run a model on flat JSON, and get its one response
+      requestBody: {$ref: "#/components/requestBodies/Generate"}
+      responses: {"200": {$ref: "#/components/responses/Generate"}, default: {$ref: "#/components/responses/Error"}}
   /v2/models/{name}/generate_stream:
     parameters: [{$ref: "#/components/parameters/name"}]
     post:
       operationId: modelGenerateStream
       tags: [inference]
       x-role: view
-      summary: Not supported (501)
-      responses: {default: {$ref: "#/components/responses/Error"}}
+      summary: Run a model on flat JSON, and get each response as a server-sent event
+      requestBody: {$ref: "#/components/requestBodies/Generate"}
+      responses:
+        "200": {$ref: "#/components/responses/GenerateStream"}
+        "500": {$ref: "#/components/responses/GenerateStream"}
+        default: {$ref: "#/components/responses/Error"}
   /v2/models/{name}/versions/{version}:
     parameters: [{$ref: "#/components/parameters/name"}, {$ref: "#/components/parameters/version"}]
     get:
@@ -171,16 +176,21 @@ paths:
       operationId: versionGenerate
       tags: [inference]
       x-role: view
-      summary: Not supported (501)
-      responses: {default: {$ref: "#/components/responses/Error"}}
+      summary: Run a model on flat JSON, and get its one response
+      requestBody: {$ref: "#/components/requestBodies/Generate"}
+      responses: {"200": {$ref: "#/components/responses/Generate"}, default: {$ref: "#/components/responses/Error"}}
   /v2/models/{name}/versions/{version}/generate_stream:
     parameters: [{$ref: "#/components/parameters/name"}, {$ref: "#/components/parameters/version"}]
     post:
       operationId: versionGenerateStream
       tags: [inference]
       x-role: view
-      summary: Not supported (501)
-      responses: {default: {$ref: "#/components/responses/Error"}}
+      summary: Run a model on flat JSON, and get each response as a server-sent event
+      requestBody: {$ref: "#/components/requestBodies/Generate"}
+      responses:
+        "200": {$ref: "#/components/responses/GenerateStream"}
+        "500": {$ref: "#/components/responses/GenerateStream"}
+        default: {$ref: "#/components/responses/Error"}
   /v2/repository/index:
     post:
       operationId: repositoryIndex
@@ -232,6 +242,40 @@ paths:
       x-role: administer
       summary: Not supported (501)
       responses: {default: {$ref: "#/components/responses/Error"}}
+  /v2/canaries:
+    get:
+      operationId: canaries
+      tags: [model-repository]
+      x-role: view
+      summary: The versions that are held back or on trial
+      responses: {"200": {$ref: "#/components/responses/Canaries"}, default: {$ref: "#/components/responses/Error"}}
+  /v2/canaries/{name}/start:
+    parameters: [{$ref: "#/components/parameters/name"}]
+    post:
+      operationId: startCanary
+      tags: [model-repository]
+      x-role: administer
+      summary: Load a held-back version, and give it work
+      requestBody: {$ref: "#/components/requestBodies/CanaryOrder"}
+      responses: {"200": {$ref: "#/components/responses/Canary"}, default: {$ref: "#/components/responses/Error"}}
+  /v2/canaries/{name}/promote:
+    parameters: [{$ref: "#/components/parameters/name"}]
+    post:
+      operationId: promoteCanary
+      tags: [model-repository]
+      x-role: administer
+      summary: Make a held-back version the one that serves
+      requestBody: {$ref: "#/components/requestBodies/CanaryOrder"}
+      responses: {"200": {$ref: "#/components/responses/Canary"}, default: {$ref: "#/components/responses/Error"}}
+  /v2/canaries/{name}/rollback:
+    parameters: [{$ref: "#/components/parameters/name"}]
+    post:
+      operationId: rollbackCanary
+      tags: [model-repository]
+      x-role: administer
+      summary: Take a canary out of service
+      requestBody: {$ref: "#/components/requestBodies/CanaryOrder"}
+      responses: {"200": {$ref: "#/components/responses/Canary"}, default: {$ref: "#/components/responses/Error"}}
   /v2/systemsharedmemory/status:
     get:
       operationId: regionsStatus
@@ -384,6 +428,30 @@ components:
     contentEncoding: {name: Content-Encoding, in: header, schema: {type: string, enum: [gzip, deflate, identity]}}
     acceptEncoding: {name: Accept-Encoding, in: header, description: gzip and deflate are offered, schema: {type: string}}
   requestBodies:
+    CanaryOrder:
+      description: Only a start reads more than the version
+      content:
+        application/json:
+          schema:
+            type: object
+            additionalProperties: false
+            properties:
+              version: {type: integer, description: "The running canary by default, or else the latest that is held back"}
+              share_percent: {type: number, minimum: 0, maximum: 100, description: "10 by default, or 0 beside a shadow"}
+              shadow: {type: array, items: {type: string}, description: Cameras}
+              max_errors_percent: {type: number, default: 5}
+              max_slowdown: {type: number, default: 2}
+              max_latency_ms: {type: number, default: 0}
+              min_samples: {type: integer, default: 20}
+              timeout_ms: {type: number, default: 10000}
+    Generate:
+      required: true
+      description: >-
+        A member that has the name of an input is its data, as one value or an array. Any other is a request parameter.
+        Those under `parameters` count in the same way
+      content:
+        application/json:
+          schema: {type: object, additionalProperties: true, properties: {id: {type: string}, parameters: {type: object}}}
     Picture:
       required: true
       description: A JPEG or PNG file, under any Content-Type, or a form with one file under any name
@@ -434,6 +502,25 @@ components:
               offset: {$ref: "#/components/schemas/Count"}
               byte_size: {$ref: "#/components/schemas/Count"}
   responses:
+    Canary:
+      description: The version, after the act
+      content: {application/json: {schema: {$ref: "#/components/schemas/Canary"}}}
+    Canaries:
+      description: By model and then by version
+      content: {application/json: {schema: {type: array, items: {$ref: "#/components/schemas/Canary"}}}}
+    Generate:
+      description: A member for each output, which is an array unless it has one element
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [model_name, model_version]
+            additionalProperties: true
+            properties: {id: {type: string}, model_name: {type: string}, model_version: {type: string}}
+    GenerateStream:
+      description: >-
+        An event for each response, whose data is the object that generate gives. After a failure, the last has only `error`
+      content: {text/event-stream: {}}
     Done: {description: Done. There is no body}
     Error:
       description: >-
@@ -473,6 +560,18 @@ components:
         application/json:
           schema: {oneOf: [{$ref: "#/components/schemas/Detections"}, {$ref: "#/components/schemas/Classification"}]}
   schemas:
+    Canary:
+      type: object
+      required: [model, version, serving_version, state]
+      properties:
+        model: {type: string}
+        version: {type: integer}
+        serving_version: {type: integer, description: 0 if none serves}
+        state: {type: string, enum: [held, loading, running, rolled_back, promoted]}
+        time: {type: string, format: date-time}
+        cause: {type: string, description: Of a rollback}
+        reason: {type: string}
+        trial: {type: object, description: "Its plan, counts, latencies and the shadow's agreement"}
     Bytes: {type: string, format: binary}
     Count: {type: integer, minimum: 0}
     Shape: {type: array, maxItems: 32, items: {type: integer, format: int64}}
@@ -483,6 +582,7 @@ components:
       required: [width, height, model, detections]
       additionalProperties: false
       properties:
+        model_version: {type: string}
         width: {type: integer}
         height: {type: integer}
         model: {type: string}
@@ -501,6 +601,7 @@ components:
       required: [width, height, model, label, class_id, confidence]
       additionalProperties: false
       properties:
+        model_version: {type: string}
         width: {type: integer}
         height: {type: integer}
         model: {type: string}

@@ -48,17 +48,40 @@ func (t *turns) setBesideCameras(beside bool) {
 
 // infer calls the model in its turn.
 func (t *turns) infer(ctx context.Context, model *repository.Model, request *infer.Request) (infer.Tensors, error) {
-	if e := t.entrance(model); e.gate != nil {
-		level := request.Priority
-		if level == 0 || level > e.levels {
-			level = e.defaultLevel
-		}
-		if err := e.gate.enter(ctx, level); err != nil {
-			return nil, err
-		}
-		defer e.gate.leave()
+	leave, err := t.enterWith(ctx, model, request)
+	if err != nil {
+		return nil, err
 	}
+	defer leave()
 	return model.Infer(ctx, request)
+}
+
+// enterWith is enter for a request that may stream. A stream lasts as long as its client likes, so its turn ends at
+// the first response.
+func (t *turns) enterWith(ctx context.Context, model *repository.Model, request *infer.Request) (leave func(), err error) {
+	leave, err = t.enter(ctx, model, request.Priority)
+	emit := request.Emit
+	if err != nil || emit == nil {
+		return leave, err
+	}
+	once := sync.OnceFunc(leave)
+	request.Emit = func(response infer.Tensors) error {
+		once()
+		return emit(response)
+	}
+	return once, nil
+}
+
+// enter waits for a turn at the model. Unless it fails, the caller must leave.
+func (t *turns) enter(ctx context.Context, model *repository.Model, level uint64) (leave func(), err error) {
+	e := t.entrance(model)
+	if e.gate == nil {
+		return func() {}, nil
+	}
+	if level == 0 || level > e.levels {
+		level = e.defaultLevel
+	}
+	return e.gate.leave, e.gate.enter(ctx, level)
 }
 
 func (t *turns) entrance(model *repository.Model) entrance {

@@ -160,7 +160,7 @@ func TestConfigIgnoresNoFieldSilently(t *testing.T) {
 	accounted := map[string]bool{
 		// The loader and the metrics act on these, and have their own tests.
 		"version_policy.latest.num_versions": true, "version_policy.all": true, "version_policy.specific.versions": true,
-		"output.label_filename": true, "metric_tags": true,
+		"output.label_filename": true, "metric_tags": true, "model_transaction_policy.decoupled": true,
 		// These only name or describe something, in Triton too. The model's own name is checked against its folder.
 		"name": true, "input.format": true, "instance_group.name": true, "model_warmup.name": true, "sequence_batching.state.initial_state.name": true,
 	}
