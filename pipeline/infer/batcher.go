@@ -111,6 +111,9 @@ func (b *Batcher) pending() int {
 
 // RunningFor implements Scheduler.
 func (b *Batcher) RunningFor() time.Duration {
+	if own := b.description.RunningFor; own != nil {
+		return own()
+	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	var longest time.Duration

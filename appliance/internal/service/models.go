@@ -10,6 +10,7 @@ import (
 
 	"gantry/appliance/internal/engines"
 	"gantry/appliance/internal/feed"
+	"gantry/appliance/internal/remote"
 	"gantry/appliance/internal/version"
 	"gantry/pipeline/infer/repository"
 )
@@ -30,31 +31,45 @@ func (s *service) followEngines(ctx context.Context, shown feed.Status) {
 			return
 		case <-time.After(time.Second):
 		}
-		if status := describe(s.repository.Models(), s.engines.Choices()); !reflect.DeepEqual(status, shown) {
+		if status := s.status(); !reflect.DeepEqual(status, shown) {
 			shown = status
 			s.plant.feed.SetStatus(&status)
 		}
 	}
 }
 
-// networks leaves out ensembles and built-in steps.
+func (s *service) remotes() *remote.Backend { return remote.Among(s.engines.Backends()) }
+
+func (s *service) status() feed.Status {
+	return describe(s.repository.Models(), s.engines.Choices(), s.remotes().Outages())
+}
+
+// networks leaves out ensembles, built-in steps and canaries.
 func networks(models []*repository.Model) []*repository.Model {
 	return slices.DeleteFunc(slices.Clone(models), func(model *repository.Model) bool {
-		return model.Description().Engine == "" || len(model.Steps()) > 0
+		return model.Description().Engine == "" || len(model.Steps()) > 0 || model.OnTrial()
 	})
 }
 
 // describe names every engine in use, so that one model's fall back to the CPU shows.
-func describe(models []*repository.Model, choices []engines.Choice) feed.Status {
+func describe(models []*repository.Model, choices []engines.Choice, outages []remote.Outage) feed.Status {
 	var used, precisions []string
+	var unserved []feed.PassedOver
 	for _, model := range networks(models) {
-		used, precisions = append(used, model.Description().Engine), append(precisions, model.Description().Precision)
+		engine, precision := model.Description().Engine, model.Description().Precision
+		for _, outage := range outages {
+			if outage.Model == model.Name() && outage.Version == model.Version() {
+				engine, precision = cmp.Or(outage.Engine, engine), cmp.Or(outage.Precision, precision)
+				unserved = append(unserved, feed.PassedOver{Model: outage.Model, Engine: remote.Name, Reason: outage.Reason})
+			}
+		}
+		used, precisions = append(used, engine), append(precisions, precision)
 	}
 	join := func(names []string) string {
 		slices.Sort(names)
 		return cmp.Or(strings.Join(slices.Compact(names), ","), "none")
 	}
-	status := feed.Status{Version: version.Version, Engine: join(used), Precision: join(precisions)}
+	status := feed.Status{Version: version.Version, Engine: join(used), Precision: join(precisions), PassedOver: unserved}
 	for _, choice := range choices {
 		for _, other := range choice.PassedOver {
 			status.PassedOver = append(status.PassedOver, feed.PassedOver{Model: choice.Model, Engine: other.Engine, Reason: other.Reason})

@@ -199,7 +199,7 @@ func (s *service) openDoors() (err error) {
 func (s *service) serve(ctx context.Context, systemd daemon.Notifier, cameras []camera) error {
 	status := s.status()
 	s.servers.Metrics.MustRegister(cameraCollector(s.runningCameras), engineCollector(s.repository.Models), decoderCollector(s.engines.Decoders()))
-	s.servers.Metrics.MustRegister(poolCollector(s.engines.Pool()), s.canaries)
+	s.servers.Metrics.MustRegister(poolCollector(s.engines.Pool()), s.remotes(), s.canaries)
 	s.loaded.Store(true)
 	s.serveModels()
 

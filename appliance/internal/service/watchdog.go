@@ -4,11 +4,14 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
 	"gantry/appliance/internal/daemon"
+	"gantry/appliance/internal/feed"
 	"gantry/appliance/internal/overview"
+	"gantry/appliance/internal/remote"
 	"gantry/pipeline"
 )
 
@@ -83,7 +86,9 @@ func statusLine(report overview.Report) string {
 	if report.Engine != nil {
 		add(true, "engine "+*report.Engine)
 	}
-	add(report.CPUFallback, "no GPU engine works")
+	unserved := slices.ContainsFunc(report.PassedOver, func(passed feed.PassedOver) bool { return passed.Engine == remote.Name })
+	add(unserved, "remote servers do not answer")
+	add(report.CPUFallback && !unserved, "no GPU engine works")
 	add(report.MQTT != nil && !report.MQTT.Connected, "broker not connected")
 	add(report.Sparkplug != nil && !report.Sparkplug.Connected, "Sparkplug not connected")
 	add(report.Store.Alarm != "", "store "+report.Store.Alarm)

@@ -73,7 +73,7 @@ func (c *change) edit(name string) *record {
 // offerWithMembers leaves an uploaded member as it is, and keeps a member's override unless its files have changed.
 func (c *change) offerWithMembers(f *folder, found folders) {
 	c.offered[f.name] = f
-	for _, name := range f.members() {
+	for _, name := range f.needs() {
 		if e := c.next[name]; c.offered[name] == nil && (e == nil || e.folder == nil || e.folder.upload == nil) {
 			c.offerWithMembers(c.keepOverride(found.get(name)), found)
 		}
@@ -125,6 +125,10 @@ func (c *change) update(name string) error {
 			err = f.stepError(member, failure)
 		}
 		due = due || c.touched[member]
+	}
+	if fallback := f.fallback(); fallback != "" {
+		_ = c.visit(fallback) // the backend says so if it is not there
+		due = due || c.touched[fallback] && e.err != nil
 	}
 	if !due {
 		return e.err

@@ -108,7 +108,9 @@ func (c *config) widened(executor infer.Executor) infer.Executor {
 	return wideExecutor{executor, own}
 }
 
-func runsOnGPU(own infer.Description) bool { return own.Engine != "" && own.Engine != cpuEngine }
+func runsOnGPU(own infer.Description) bool {
+	return own.Engine != "" && own.Engine != cpuEngine && own.Engine != remoteBackend
+}
 
 // instanceLimit is how many batches may run at once, or 0 for as many as the executor offers.
 func (b *builder) instanceLimit(own infer.Description) int {

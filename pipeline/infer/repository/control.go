@@ -81,7 +81,7 @@ func (c *change) loadByRequest(name string, config *config, files *upload) error
 		return errors.Join(errRefresh, err)
 	}
 	families := c.next.families(name)
-	found := c.scanWithMembers(c.ctx, slices.Concat([]string{name}, families, (&folder{config: config}).members()))
+	found := c.scanWithMembers(c.ctx, slices.Concat([]string{name}, families, (&folder{config: config}).needs()))
 	f := c.keepOverride(found.get(name))
 	switch {
 	case files != nil:

@@ -70,7 +70,8 @@ type Options struct {
 	Admit func(*Model) error
 
 	// call is set by Open.
-	call func(ctx context.Context, caller, name string, version int64, request *infer.Request) (infer.Tensors, error)
+	call     func(ctx context.Context, caller, name string, version int64, request *infer.Request) (infer.Tensors, error)
+	describe func(caller, name string, version int64) (infer.Description, error)
 }
 
 // complete checks the options and fills in the defaults.

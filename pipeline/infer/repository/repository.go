@@ -43,7 +43,7 @@ func Open(ctx context.Context, options Options) (*Repository, error) {
 		return nil, fmt.Errorf("model repository: %w", err)
 	}
 	r := &Repository{options: options, turn: make(chan struct{}, 1), loading: map[string][]int64{}, uploads: map[*upload]bool{}}
-	r.options.call = r.call
+	r.options.call, r.options.describe = r.call, r.describe
 	r.life, r.stop = context.WithCancel(context.WithoutCancel(ctx))
 	r.catalogue.Store(&catalogue{})
 	if err := r.start(ctx); err != nil {

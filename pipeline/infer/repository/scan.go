@@ -71,7 +71,7 @@ func (r *Repository) scanWithMembers(ctx context.Context, names []string) folder
 		found, _ := r.scan(ctx, names)
 		known := len(names)
 		for _, f := range found {
-			for _, member := range f.members() {
+			for _, member := range f.needs() {
 				if !slices.Contains(names, member) {
 					names = append(names, member)
 				}

@@ -46,7 +46,10 @@ func (r *Repository) accept(name string, override Override) (c *config, u *uploa
 	case override.Config == "":
 		return nil, nil, nil
 	}
-	if c, err = parseConfigJSON(override.Config); err != nil || len(override.Files) == 0 {
+	if c, err = parseConfigJSON(override.Config); err == nil {
+		err = r.admitRemote(name, c)
+	}
+	if err != nil || len(override.Files) == 0 {
 		return c, nil, err
 	}
 	size, err := measureUpload(override.Files)

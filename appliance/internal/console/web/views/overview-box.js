@@ -81,7 +81,11 @@ function notices({ ready, store, last_reload: reload, cpu_fallback: fellBack, pa
   if (reload?.error) all.push({ level: "bad", title: `The reload at ${localTime(reload.time)} failed, so the settings from before it still run.`, lines: [reload.error] });
   const refused = reload?.refused_models?.filter((/** @type {string} */ why) => !reload.error.includes(why)) ?? [];
   if (refused.length > 0) all.push({ level: "warn", title: "A model's new version was refused, so its old one still runs.", lines: refused });
-  if (fellBack) {
+  const unserved = passedOver.filter((/** @type {any} */ { engine }) => engine === "remote");
+  if (unserved.length > 0) {
+    const lines = unserved.map((/** @type {any} */ { model, reason }) => `${model}: ${reason}`);
+    all.push({ level: "warn", title: "A model's servers do not answer. It runs on this box if it has a fallback.", lines });
+  } else if (fellBack) {
     // CUDA is the last resort before the CPU, so its reasons are the ones that matter.
     const lastResorts = passedOver.filter((/** @type {any} */ { engine }) => engine === "cuda");
     const lines = (lastResorts.length > 0 ? lastResorts : passedOver).map((/** @type {any} */ { model, engine, reason }) => `${model} is not on ${engineName(engine)}: ${reason}`);
