@@ -39,9 +39,11 @@ type commandLine struct {
 	Detect   detectCommand   `cmd:"" help:"Detect objects in images, folders, videos or cameras."`
 	Replay   replayCommand   `cmd:"" help:"Try a camera's rules on a recording, and print the events."`
 	Model    modelCommand    `cmd:"" help:"Manage a model repository."`
+	Canary   canaryCommand   `cmd:"" help:"Try a new version of a model beside the one that serves, and promote it or roll it back."`
 	Simulate simulateCommand `cmd:"" help:"Play a video file as RTSP and MJPEG cameras on loopback."`
 	Bench    benchCommand    `cmd:"" help:"Measure the speed of a model, and how many cameras this box carries."`
 	Tune     tuneCommand     `cmd:"" help:"Find the batch size, queue delay and instance count that give a model the most throughput."`
+	Eval     evalCommand     `cmd:"" help:"Score a detector on labelled pictures, or hold a new version against the old."`
 	Doctor   doctorCommand   `cmd:"" help:"Show the card, driver, libraries and decoders, and why each engine can or cannot run."`
 	Runtime  runtimeCommand  `cmd:"" help:"Fetch the libraries that the engines need."`
 

@@ -36,6 +36,8 @@ type Options struct {
 	// Results go to Out, and the faults of single inputs to Faults.
 	Out, Faults io.Writer
 	Log         *slog.Logger
+	// Collect, unless it is nil, takes each result in place of Out, with the place of its input. Cameras give no layout.
+	Collect func(input int, picture vision.Layout, found []vision.Detection) error
 }
 
 // job is one picture, or one fault, on its way to the printer.
@@ -97,6 +99,10 @@ func (r *run) print(ctx context.Context, stop context.CancelCauseFunc) (failed, 
 		case j.err != nil:
 			faults[j.input]++
 			printFault(r.Faults, j, faults[j.input])
+		case r.Collect != nil:
+			if err := r.Collect(j.input, j.layout, j.Detections); err != nil {
+				stop(err)
+			}
 		default:
 			reached = j.input
 			if err := j.write(r.Out, r.JSON); err != nil {
@@ -113,7 +119,7 @@ func (r *run) read(ctx context.Context, place int, in input, last bool) {
 	switch {
 	case err != nil:
 	case in.kind == imageInput:
-		r.start(place, in, 0, &imageFile{path: in.location, pool: r.Pool, gpu: r.GPU}, r.detecting(ctx))
+		r.start(place, in, 0, OpenImage(in.location, r.Pool, r.GPU), r.detecting(ctx))
 	case in.kind == videoInput:
 		err = r.readVideo(ctx, place, in)
 	default:
@@ -165,7 +171,7 @@ func (r *run) detecting(ctx context.Context) func(decode.Surface, *line) error {
 			return err
 		}
 		defer picture.Release()
-		l.Width, l.Height = picture.SourceWidth, picture.SourceHeight
+		l.Width, l.Height, l.layout = picture.SourceWidth, picture.SourceHeight, picture.Layout
 		l.Detections, err = r.Detector.Detect(ctx, picture, r.Thresholds)
 		return err
 	}
@@ -188,6 +194,11 @@ func (r *run) annotate(surface decode.Surface, l *line) error {
 		return err
 	}
 	return annotate.Save(l.Annotated, canvas)
+}
+
+// OpenImage returns an image file as Run reads it.
+func OpenImage(path string, pool *tensor.Pool, gpu *decode.GPU) decode.Surface {
+	return &imageFile{path: path, pool: pool, gpu: gpu}
 }
 
 // imageFile is read when it is first wanted, and only once, as it may be a pipe.

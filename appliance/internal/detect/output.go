@@ -22,6 +22,8 @@ type line struct {
 	Height     int                `json:"height"`
 	Detections []vision.Detection `json:"detections"`
 	Annotated  string             `json:"annotated,omitempty"`
+
+	layout vision.Layout
 }
 
 func (l *line) write(out io.Writer, asJSON bool) error {
@@ -33,11 +35,11 @@ func (l *line) write(out io.Writer, asJSON bool) error {
 	var text strings.Builder
 	fmt.Fprintf(&text, "%s: %dx%d, %s", l.place(), l.Width, l.Height, summary(l.Detections))
 	if l.Annotated != "" {
-		fmt.Fprintf(&text, " -> %s", printable(l.Annotated))
+		fmt.Fprintf(&text, " -> %s", Printable(l.Annotated))
 	}
 	text.WriteByte('\n')
 	for _, d := range l.Detections {
-		fmt.Fprintf(&text, "  %-16s %.2f  %5.0f %5.0f %5.0f %5.0f\n", printable(d.Label), d.Score, d.Box[0], d.Box[1], d.Box[2], d.Box[3])
+		fmt.Fprintf(&text, "  %-16s %.2f  %5.0f %5.0f %5.0f %5.0f\n", Printable(d.Label), d.Score, d.Box[0], d.Box[1], d.Box[2], d.Box[3])
 	}
 	_, err := io.WriteString(out, text.String())
 	return err
@@ -45,9 +47,9 @@ func (l *line) write(out io.Writer, asJSON bool) error {
 
 func (l *line) place() string {
 	if l.Frame == 0 {
-		return printable(l.Source)
+		return Printable(l.Source)
 	}
-	return fmt.Sprintf("%s frame %d", printable(l.Source), l.Frame)
+	return fmt.Sprintf("%s frame %d", Printable(l.Source), l.Frame)
 }
 
 // summary counts each label, in order of its best score.
@@ -63,13 +65,13 @@ func summary(detections []vision.Detection) string {
 		return "nothing found"
 	}
 	for i, label := range labels {
-		labels[i] = fmt.Sprintf("%d %s", counts[label], printable(label))
+		labels[i] = fmt.Sprintf("%d %s", counts[label], Printable(label))
 	}
 	return strings.Join(labels, ", ")
 }
 
-// printable quotes a name that would otherwise break the line or steer the terminal.
-func printable(name string) string {
+// Printable quotes a name that would otherwise break the line or steer the terminal.
+func Printable(name string) string {
 	if name == "" || strings.ContainsFunc(name, unicode.IsControl) {
 		return strconv.Quote(name)
 	}
@@ -83,6 +85,6 @@ func printFault(out io.Writer, j *job, nth int) {
 		// A source's errors start with its name already.
 		fmt.Fprintf(out, "gantry: %s: %s\n", j.place(), strings.TrimPrefix(j.err.Error(), j.Source+": "))
 	case nth == maxFaultsShown+1:
-		fmt.Fprintf(out, "gantry: %s: further faults are not shown\n", printable(j.Source))
+		fmt.Fprintf(out, "gantry: %s: further faults are not shown\n", Printable(j.Source))
 	}
 }
