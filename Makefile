@@ -50,3 +50,4 @@ clean:
 -include gstreamer.mk
 -include soak.mk
 -include generate.mk
+-include crops.mk

@@ -50,8 +50,10 @@ func (b *backend) Load(_ context.Context, spec infer.Spec) (infer.Executor, erro
 		return newPreprocessor(b.pool, spec)
 	case "classify":
 		return newClassify(b.pool, spec)
+	case "crops":
+		return newCrops(b.pool, spec)
 	default:
-		return nil, fmt.Errorf("parameter %s is %q, must be decode, letterbox, nms, preprocess or classify", stepParameter, step)
+		return nil, fmt.Errorf("parameter %s is %q, must be decode, letterbox, nms, preprocess, classify or crops", stepParameter, step)
 	}
 }
 
