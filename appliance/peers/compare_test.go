@@ -20,7 +20,7 @@ func TestCompareAnswers(t *testing.T) {
 	c := comparison{shown: map[string]int{}}
 	t.Run("default", func(t *testing.T) {
 		c.start(t, everyModel)
-		c.compare(t, statistics(), describing(), jsonInference(), binaryInference(t), grpcInference(), sequences(), sharedMemory(t))
+		c.compare(t, statistics(), describing(), jsonInference(), binaryInference(t), grpcInference(), sequences(), generation(), sharedMemory(t))
 	})
 	t.Run("explicit", func(t *testing.T) {
 		c.start(t, []model{negate, addSub, twice, plus}, "--model-control-mode=explicit", "--load-model=negate",

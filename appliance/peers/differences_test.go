@@ -15,11 +15,11 @@ type difference struct {
 }
 
 const (
-	mistake     = "A client's mistake"
-	stricter    = "Two more mistakes"
-	nulls       = "Nulls"
-	identity    = "Server metadata"
-	unsupported = "Generate"
+	mistake    = "A client's mistake"
+	stricter   = "Two more mistakes"
+	nulls      = "Nulls"
+	identity   = "Server metadata"
+	generating = "Generate"
 )
 
 var differences = []difference{
@@ -46,7 +46,7 @@ var differences = []difference{
 	{"Statistics", true, func(_ request, path string, gantry, triton leaves) bool {
 		return measured.MatchString(path) && gantry[path] != "" && triton[path] != ""
 	}},
-	{unsupported, false, statuses("200 501")},
+	{generating, false, statuses("200 400", "400 500", "400 200")},
 }
 
 var measured = regexp.MustCompile(`^\.body\.model_stats\..*\.(ns|last_inference|fail\.count)$`)

@@ -10,6 +10,7 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"regexp"
@@ -88,7 +89,10 @@ func (s *server) sendHTTP(ctx context.Context, t *testing.T, r request) answer {
 		body, a["binary"] = body[:length], hex.EncodeToString(body[length:])
 	}
 	if len(body) > 0 {
-		a["body"], a["type"] = decode(t, body), response.Header.Get("Content-Type")
+		if a["type"] = response.Header.Get("Content-Type"); bytes.HasPrefix(body, []byte("data: ")) { // as a list of the events
+			body = fmt.Appendf(nil, "[%s]", bytes.ReplaceAll(body[len("data: "):], []byte("\n\ndata: "), []byte(",")))
+		}
+		a["body"] = decode(t, body)
 	}
 	return a
 }

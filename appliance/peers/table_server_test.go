@@ -23,7 +23,6 @@ func describing() []request {
 		rpc("RepositoryModelLoad", `{"model_name":"negate"}`), rpc("RepositoryModelUnload", `{"model_name":"negate"}`),
 
 		get("/v2/logging"), get("/v2/trace/setting"), get("/v2/models/negate/trace/setting"),
-		post("/v2/models/text/generate", `{"INPUT0":"dock"}`).differs(unsupported),
 		rpc("LogSettings", "{}"), rpc("TraceSetting", "{}"),
 	}
 	for _, m := range everyModel {

@@ -64,6 +64,7 @@ type sequenceKey struct {
 // streamRequest is one request of a stream, and its response.
 type streamRequest struct {
 	id       string
+	version  string // as the client wrote it
 	ticket   *ticket
 	call     *call
 	refusal  error // why it was not accepted
@@ -151,6 +152,7 @@ func (st *inferStream) read(e *streamRequest) error {
 	if e.id = validText(request.GetId()); err != nil {
 		return err
 	}
+	e.version = request.GetModelVersion()
 	if e.call, err = s.begin(request.GetModelName(), request.GetModelVersion(), e.ticket); err != nil {
 		return err
 	}
@@ -203,7 +205,7 @@ func (st *inferStream) run(e *streamRequest) error {
 	if st.leaveModel(e); !e.call.emptyFinal {
 		return nil
 	}
-	return st.respond(e, &tritonpb.ModelInferResponse{ModelName: e.call.model.Name(), ModelVersion: versionOf(e.call.model), Id: e.id}, true)
+	return st.respond(e, &tritonpb.ModelInferResponse{ModelName: e.call.model.Name(), ModelVersion: e.version, Id: e.id}, true)
 }
 
 func (st *inferStream) respond(e *streamRequest, response *tritonpb.ModelInferResponse, final bool) error {
