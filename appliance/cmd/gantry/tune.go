@@ -18,14 +18,17 @@ import (
 
 	"gantry/appliance/internal/engines"
 	"gantry/appliance/internal/load"
+	"gantry/appliance/internal/python"
 	"gantry/appliance/internal/tune"
 )
 
 type tuneCommand struct {
-	Model      string `arg:"" help:"A model or an ensemble of the repository, such as yolov8s_pipeline."`
-	Repository string `required:"" placeholder:"DIR" help:"The model repository."`
-	Step       string `placeholder:"MODEL" help:"The member of an ensemble to tune. By default, its network."`
-	Engine     string `default:"auto" help:"What runs the network: auto, tensorrt, cuda or cpu."`
+	Model      string   `arg:"" help:"A model or an ensemble of the repository, such as yolov8s_pipeline."`
+	Repository string   `required:"" placeholder:"DIR" help:"The model repository."`
+	Step       string   `placeholder:"MODEL" help:"The member of an ensemble to tune. By default, its network."`
+	Engine     string   `default:"auto" help:"What runs the network: auto, tensorrt, cuda or cpu."`
+	Python     string   `placeholder:"PROGRAM" help:"Run Python models, with this interpreter."`
+	LoadModel  []string `sep:"none" placeholder:"MODEL" help:"Also load this model, as one that a Python model calls."`
 
 	P99Limit    time.Duration `name:"p99-limit" default:"100ms" help:"What 99% of the latencies must stay under."`
 	MemoryLimit string        `placeholder:"SIZE" help:"The most memory, such as 2GB: the model's on a GPU, the process's on the CPU."`
@@ -73,7 +76,7 @@ func (c *tuneCommand) Validate() (err error) {
 	shapes, err := load.ParseShapes(c.Shape)
 	c.options = tune.Options{
 		Job: tune.Job{
-			Repository: c.Repository, Model: c.Model, Step: c.Step, Engine: c.Engine, Duration: c.Duration,
+			Repository: c.Repository, Model: c.Model, Step: c.Step, Engine: c.Engine, Python: c.Python, Also: c.LoadModel, Duration: c.Duration,
 			Inputs: load.InputOptions{Batch: c.Batch, Shapes: shapes, Images: c.Images, Data: c.InputData},
 		},
 		Space:  tune.Space{Batches: c.MaxBatchSize, Delays: c.QueueDelay, Instances: c.Instances, Concurrencies: c.Concurrency},
@@ -118,5 +121,7 @@ func (c *tuneCommand) Run(ctx context.Context, log *slog.Logger) error {
 type tuneWorkerCommand struct{}
 
 func (tuneWorkerCommand) Run(ctx context.Context, log *slog.Logger) error {
-	return tune.Work(ctx, func(ctx context.Context, job tune.Job) (*engines.Set, error) { return openEngines(ctx, job.Engine, log) }, log)
+	return tune.Work(ctx, func(ctx context.Context, job tune.Job) (*engines.Set, error) {
+		return openEnginesWith(ctx, engines.Config{Engine: job.Engine, Python: python.Options{Interpreter: job.Python}}, log)
+	}, log)
 }

@@ -8,7 +8,6 @@ import (
 	"io"
 	"os"
 	"os/exec"
-	"strings"
 	"syscall"
 	"time"
 )
@@ -81,8 +80,7 @@ func (c *child) ask(ctx context.Context, r request) (a answer, err error) {
 	}
 	c.stop()
 	state := c.command.ProcessState
-	cause, _, _ := strings.Cut(string(c.said), "\n")
-	a.Outcome = failure(failed, fmt.Errorf("the trial's process ended (%v): %s", state, cause))
+	a.Outcome = failure(failed, fmt.Errorf("the trial's process ended (%v): %s", state, firstLine(string(c.said))))
 	if status, ok := state.Sys().(syscall.WaitStatus); ok && status.Signal() == syscall.SIGKILL {
 		a.Outcome = Outcome{Failure: outOfMemory, Error: "the trial's process was killed, as the kernel does when memory runs out"}
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/prometheus/procfs"
 
+	"gantry/appliance/internal/engines"
 	"gantry/pipeline/backend/cuda"
 	"gantry/pipeline/infer"
 )
@@ -25,10 +26,10 @@ const (
 )
 
 func (w *worker) memoryKind() string {
-	if w.network.Description().Engine == "cuda" && len(w.kept.used) > 0 {
+	if w.network.Description().Engine == engines.CUDA && len(w.kept.used) > 0 {
 		return modelMemory
 	}
-	if engine := w.network.Description().Engine; engine != "" && engine != "cpu" {
+	if isNetwork(configOf(w.network).GetBackend()) && w.network.Description().Engine != engines.CPU {
 		if _, err := w.engines.MemoryUsed(); err == nil {
 			return cardMemory
 		}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"strings"
 
 	"github.com/schollz/progressbar/v3"
 	"golang.org/x/term"
@@ -39,7 +40,7 @@ func (p *progress) end(t Trial) {
 	case p.bar != nil:
 		_ = p.bar.Add(1) // a terminal that has gone is no reason to stop
 	case t.Failure != "":
-		fmt.Fprintf(p.out, "%d/%d %s: %s\n", p.done, p.total, t.Point, t.Error)
+		fmt.Fprintf(p.out, "%d/%d %s: %s\n", p.done, p.total, t.Point, firstLine(t.Error))
 	default:
 		fmt.Fprintf(p.out, "%d/%d %s: %s\n", p.done, p.total, t.Point, figures(t.PerSecond, t.P99Ms, t.MemoryBytes))
 	}
@@ -49,6 +50,11 @@ func (p *progress) close() {
 	if p.bar != nil {
 		_ = p.bar.Clear()
 	}
+}
+
+func firstLine(text string) string {
+	line, _, _ := strings.Cut(text, "\n")
+	return line
 }
 
 func figures(perSecond, p99Ms float64, memory int64) string {

@@ -46,8 +46,11 @@ func newReport(o Options, f facts, s *search, notes []string, took time.Duration
 		measured: slices.DeleteFunc(slices.Clone(s.standings), func(st Standing) bool { return st.Trials == 0 }),
 	}
 	slices.SortStableFunc(r.measured, func(a, b Standing) int { return cmp.Compare(b.PerSecond, a.PerSecond) })
+	if f.MadeUpPicture {
+		r.Notes = append(r.Notes, "The picture was a made-up 720p JPEG. Give stills from your cameras with --images for truer figures.")
+	}
 	if failures := r.failures(); len(failures) > 0 {
-		r.Notes = append(r.Notes, fmt.Sprintf("%d trials failed. The first was %s: %s", len(failures), failures[0].Point, failures[0].Error))
+		r.Notes = append(r.Notes, fmt.Sprintf("%d trials failed. The first was %s: %s", len(failures), failures[0].Point, firstLine(failures[0].Error)))
 	}
 	if r.Pick == nil {
 		r.Nearest = s.nearest()
@@ -98,7 +101,7 @@ func (r *Report) verdict(s Standing) string {
 		return "over memory"
 	case s.P99Ms > r.Limits.P99Ms:
 		return "over p99"
-	case !s.holds(r.Limits, r.Margin):
+	case !s.holds(r.Limits, r.Margin) || s.WorstP99Ms > r.Limits.P99Ms:
 		return "too near p99"
 	}
 	return ""

@@ -1,8 +1,10 @@
 package tune
 
 import (
+	"cmp"
 	"context"
 	"math"
+	"slices"
 )
 
 const (
@@ -77,7 +79,9 @@ func (s *search) record(at int, o Outcome) {
 		return
 	}
 	s.standings[at].add(o)
-	s.margin = marginFor(s.standings)
+	if s.budget-len(s.trials) >= confirmations { // later, no trials would be left to replace a pick that it unseats
+		s.margin = marginFor(s.standings)
+	}
 	s.throughput.observe(at, math.Log(o.PerSecond))
 	s.tail.observe(at, math.Log(o.P99Ms*o.PerSecond/float64(trial.Concurrency)))
 	if s.memory != nil {
@@ -101,7 +105,7 @@ func (s *search) next() int {
 			return -1
 		}
 	}
-	leader, last := s.leader(1), s.trials[len(s.trials)-1]
+	leader, last := s.leader(false), s.trials[len(s.trials)-1]
 	return s.best(fresh, func(at int) float64 {
 		score := s.logChance(at)
 		if leader >= 0 {
@@ -116,23 +120,39 @@ func (s *search) next() int {
 
 // finalist returns a measured point to measure again, or -1.
 func (s *search) finalist() int {
-	left, champion := s.budget-len(s.trials), s.leader(confirmations)
-	caution := 0.01
-	if champion < 0 && left <= 2*confirmations { // the last chance of any pick
-		caution = 1
+	left, champion := s.budget-len(s.trials), s.leader(true)
+	score := func(at int) float64 { return s.hope(at) + 0.01*s.logChance(at) }
+	switch {
+	case champion < 0 && left < confirmations: // the last chance of any pick goes to a point well under the limit
+		score = func(at int) float64 {
+			return s.hope(at) - 10*max(0, math.Log(1.5*s.standings[at].WorstP99Ms/s.limits.P99Ms))
+		}
+	case champion < 0:
+		score = func(at int) float64 { return s.hope(at) + s.logChance(at) }
 	}
 	challenger := s.best(func(st *Standing) bool {
-		return st.Trials > 0 && st.Trials < confirmations && st.Trials+left >= confirmations && st.holds(s.limits, s.margin/2)
-	}, func(at int) float64 { return s.hope(at) + caution*s.logChance(at) })
+		lacks := st.lacks(s.limits)
+		if st.Trials == 0 || st.Trials >= thorough || max(lacks, 1) > left {
+			return false
+		}
+		if st.Trials+lacks > confirmations { // it has been over the limit
+			return champion >= 0 && st.Trials+lacks == thorough && s.mayHaveStalled(st)
+		}
+		return st.holds(s.limits, s.margin/2) && (lacks > 0 || !st.holds(s.limits, s.margin))
+	}, score)
 	switch {
-	case champion < 0:
+	case champion < 0, challenger >= 0 && s.hope(challenger) > s.merit(champion)+0.01:
 		return challenger
-	case challenger >= 0 && s.hope(challenger) > s.merit(champion)+0.01:
-		return challenger
-	case s.standings[champion].Trials < thorough:
+	case s.standings[champion].Trials < thorough && left > thorough-s.standings[champion].Trials+1: // enough is left to replace it
 		return champion
 	}
 	return -1
+}
+
+// mayHaveStalled reports whether a point that was once over the limit has also been well under it.
+func (s *search) mayHaveStalled(st *Standing) bool {
+	least := slices.MinFunc(st.outcomes, func(a, b Outcome) int { return cmp.Compare(a.P99Ms, b.P99Ms) })
+	return s.limits.fits(st.MemoryBytes) && least.P99Ms <= s.limits.P99Ms*(1-s.margin)
 }
 
 // merit is the logarithm of a measured point's throughput. Its neighbours have a say, which tempers a lucky trial.
@@ -152,15 +172,17 @@ func (s *search) logChance(at int) float64 {
 	return chance
 }
 
-// leader is the fastest point that has kept the limits in so many trials, or -1. Of two about as fast, it is the one
+// leader is the fastest point that keeps the limits, or -1. Of two about as fast, it is the one
 // with the lower latency: half the p99 is worth 1% of throughput.
-func (s *search) leader(trials int) int {
-	return s.best(func(st *Standing) bool { return st.Trials >= trials && st.holds(s.limits, s.margin) },
+func (s *search) leader(confirmed bool) int {
+	return s.best(func(st *Standing) bool {
+		return (!confirmed || st.lacks(s.limits) == 0) && st.holds(s.limits, s.margin)
+	},
 		func(at int) float64 { return s.merit(at) - 0.01*math.Log2(s.standings[at].P99Ms) })
 }
 
 // pick is nil if no point was confirmed.
-func (s *search) pick() *Standing { return s.standing(s.leader(confirmations)) }
+func (s *search) pick() *Standing { return s.standing(s.leader(true)) }
 
 // nearest is nil if every trial failed.
 func (s *search) nearest() *Standing {

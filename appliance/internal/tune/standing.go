@@ -44,15 +44,21 @@ func median(values []float64) float64 {
 	return (values[(len(values)-1)/2] + values[len(values)/2]) / 2
 }
 
-// holds forgives one trial in five a p99 over the limit, as a stall of the machine can strike any point.
-func (s *Standing) holds(limits Limits, margin float64) bool {
+// lacks is how many more good trials would confirm the point. A stall of the machine can strike any point,
+// so one p99 over the limit is forgiven among thorough trials.
+func (s *Standing) lacks(limits Limits) int {
 	over := 0
 	for _, o := range s.outcomes {
 		if o.P99Ms > limits.P99Ms {
 			over++
 		}
 	}
-	return s.Trials > 0 && !s.ruledOut && limits.fits(s.MemoryBytes) && s.P99Ms <= limits.P99Ms*(1-margin) && over <= s.Trials/5
+	return max(max(confirmations, over*thorough)-s.Trials, 0)
+}
+
+// holds reports whether the point's usual trial keeps the limits.
+func (s *Standing) holds(limits Limits, margin float64) bool {
+	return s.Trials > 0 && !s.ruledOut && limits.fits(s.MemoryBytes) && s.P99Ms <= limits.P99Ms*(1-margin)
 }
 
 // excess is how many times too high the worse of the point's p99 and memory is.

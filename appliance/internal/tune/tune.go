@@ -107,7 +107,9 @@ func (l *lab) inspect(ctx context.Context) error {
 	if a.Outcome.Failure != "" {
 		return fmt.Errorf("%s does not run with its own config: %s", l.job.Model, a.Outcome.Error)
 	}
-	l.facts = a.Facts
+	if l.facts = a.Facts; l.facts.Memory != modelMemory {
+		l.close()
+	}
 	l.config, err = readConfig(filepath.Join(l.job.Repository, l.facts.Network))
 	return err
 }

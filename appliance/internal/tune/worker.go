@@ -29,7 +29,10 @@ type Job struct {
 	Step   string
 	Engine string
 	// Python is the interpreter of the python backend, which is off without one.
-	Python   string
+	Python string
+	// Also names models to load beside the model, as those that it calls.
+	Also []string
+
 	Inputs   load.InputOptions
 	Duration time.Duration
 }
@@ -39,17 +42,28 @@ type facts struct {
 	Network, Backend, Engine, Memory string
 	// MaxBatch is the network's own. It gains nothing past UsefulBatch, unless that is 0, and its ensemble needs LeastBatch.
 	MaxBatch, UsefulBatch, LeastBatch int
+	MadeUpPicture                     bool
 }
 
 func (f facts) onGPU() bool {
-	return f.Engine != "" && f.Engine != engines.CPU && f.Backend != "remote"
+	return isNetwork(f.Backend) && f.Engine != engines.CPU
+}
+
+// isNetwork reports whether a backend's models run on one of the engines.
+func isNetwork(backend string) bool { return backend == "onnxruntime" || backend == "tensorrt" }
+
+// engineSet is what trials need of an engines.Set.
+type engineSet interface {
+	Backends() map[string]infer.Backend
+	Tuning() bool
+	MemoryUsed() (int, error)
 }
 
 // worker holds the engines, and the model at one setting.
 type worker struct {
 	Job
 	log     *slog.Logger
-	engines *engines.Set
+	engines engineSet
 	kept    keeper
 
 	repository     *repository.Repository
@@ -109,6 +123,11 @@ func (w *worker) load(ctx context.Context, network, config string) (err error) {
 	w.repository, err = repository.Open(ctx, repository.Options{
 		Dirs: []string{w.Repository}, Backends: w.kept.around(w.engines.Backends()), Log: w.log, Control: repository.Explicit,
 	})
+	for _, name := range w.Also {
+		if err == nil {
+			err = w.repository.Load(ctx, name, repository.Override{})
+		}
+	}
 	if err == nil && config != "" {
 		err = w.repository.Load(ctx, network, repository.Override{Config: config})
 	}
@@ -122,7 +141,7 @@ func (w *worker) load(ctx context.Context, network, config string) (err error) {
 		w.network, err = w.findNetwork()
 	}
 	if err == nil && w.inputs == nil {
-		w.inputs, err = load.MakeInputs(w.model.Description().Inputs, w.model.MaxBatchSize(), w.Inputs)
+		w.inputs, err = w.makeInputs()
 	}
 	return err
 }
@@ -159,7 +178,7 @@ func (w *worker) findNetwork() (*repository.Model, error) {
 		func(*repository.Model) bool { return true },
 		func(m *repository.Model) bool { return configOf(m).GetBackend() != "gantry" },
 		func(m *repository.Model) bool {
-			return slices.Contains([]string{"onnxruntime", "tensorrt"}, configOf(m).GetBackend())
+			return isNetwork(configOf(m).GetBackend())
 		},
 	}
 	if w.Step != "" {
@@ -187,9 +206,9 @@ func (w *worker) inspect(ctx context.Context) (facts, error) {
 		Network: w.network.Name(), Backend: configOf(w.network).GetBackend(), Engine: own.Engine,
 		MaxBatch: w.network.MaxBatchSize(), UsefulBatch: own.UsefulBatchSize,
 	}
-	f.Memory = w.memoryKind()
+	f.Memory, f.MadeUpPicture = w.memoryKind(), w.makesUpPicture()
 	for _, m := range members(w.model) {
-		if config := configOf(m); config.GetSequenceBatching() != nil || config.GetModelTransactionPolicy().GetDecoupled() {
+		if config := configOf(m); config.GetSequenceBatching() != nil || m.Description().Decoupled {
 			return f, fmt.Errorf("%s is a sequence or decoupled model, and tune sends only single requests with one answer each", m.Name())
 		}
 		if slices.Contains(m.Steps(), w.network) {
