@@ -51,3 +51,5 @@ clean:
 -include soak.mk
 -include generate.mk
 -include crops.mk
+-include remote.mk
+-include eval.mk

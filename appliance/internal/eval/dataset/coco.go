@@ -17,7 +17,7 @@ func (s *Set) readCOCO(pictures []file, labels string) error {
 	if err != nil {
 		return err
 	}
-	objects, err := f.objects(classes)
+	objects, err := f.objects(s, classes)
 	if err != nil {
 		return err
 	}
@@ -73,8 +73,8 @@ func (f *cocoFile) classes(s *Set) (map[string]int, error) {
 	return classes, nil
 }
 
-// objects returns the annotations by image id.
-func (f *cocoFile) objects(classes map[string]int) (map[string][]Object, error) {
+// objects returns the annotations by image id. Like pycocotools it drops those of no image, as left by trimming that list.
+func (f *cocoFile) objects(s *Set, classes map[string]int) (map[string][]Object, error) {
 	objects := map[string][]Object{}
 	for _, e := range f.images {
 		if _, taken := objects[e.value.ID.text]; taken {
@@ -84,13 +84,17 @@ func (f *cocoFile) objects(classes map[string]int) (map[string][]Object, error) 
 		}
 		objects[e.value.ID.text] = nil
 	}
+	var strays []entry[cocoAnnotation]
 	largest := 0.0
 	for _, e := range f.annotations {
 		a := e.value
 		class, named := classes[a.Category.text]
 		switch _, listed := objects[a.Image.text]; {
+		case a.Image.text == "":
+			return nil, f.faultf(e.place, "image_id is missing")
 		case !listed:
-			return nil, f.faultf(e.place, "image_id %.40q is not among the images", a.Image.text)
+			strays = append(strays, e)
+			continue
 		case !named:
 			return nil, f.faultf(e.place, "category_id %.40q is not among the categories", a.Category.text)
 		case len(a.Box) != 4 || slices.Contains(a.Box, nil):
@@ -108,6 +112,13 @@ func (f *cocoFile) objects(classes map[string]int) (map[string][]Object, error) 
 			object.Area = float64(*a.Area)
 		}
 		objects[a.Image.text] = append(objects[a.Image.text], object)
+	}
+	if len(strays) > 0 {
+		first := f.faultf(strays[0].place, "image_id %.40q is not among the images", strays[0].value.Image.text)
+		if len(strays) == len(f.annotations) {
+			return nil, first
+		}
+		s.notef("annotations left out because they have no image: %d (the first is %v)", len(strays), first)
 	}
 	if largest <= 1 {
 		return nil, f.faultf(f.annotations[0].place, "no bbox has a value above 1; COCO boxes are in pixels, not in fractions of the picture")

@@ -101,11 +101,13 @@ func TestRowsAsPeopleSaveThem(t *testing.T) {
 func TestCOCOAsToolsWriteIt(t *testing.T) {
 	for _, c := range [][3]string{
 		{`"id": 1, "file`, `"id": "1", "file`}, {`"category_id": 7`, `"category_id": 7.0`}, {`, "area": 9, "iscrowd": 0`, ""},
-		{`"iscrowd": 0`, `"iscrowd": true`, "crowd i/a.jpg"}, {`"a.jpg"`, `"C:\\shots\\A.JPG"`}, {`[40,`, `["40",`}, {`, "width": 100, "height": 200`, ""},
+		{`"a.jpg"`, `"C:\\shots\\A.JPG"`}, {`[40,`, `["40",`}, {`, "width": 100, "height": 200`, ""},
 		{`"width": 100, "height": 200`, `"width": 200, "height": 400`, "[20 30 10 40]"}, {"\n", "\r\n"},
+		{`0}]}`, `0}, {"image_id": 1, "category_id": 7, "bbox": [40, 60, 20, 80], "iscrowd": true}]}`, " nutcrowd"},
+		{`"annotations": [`, `"annotations": [{"image_id": 5, "category_id": 7, "bbox": [1, 2, 3, 4]},`},
 	} {
 		got, _, err := read(t, files{"i/a.jpg": "", "l.json": "\ufeff" + strings.ReplaceAll(coco, c[0], c[1])}, "i", "l.json")
-		if crowdsOnly := strings.HasPrefix(c[2], "crowd"); crowdsOnly && !strings.Contains(fmt.Sprint(err), "labels no object") || !crowdsOnly && got != "i/a.jpg nut"+c[2] {
+		if got != "i/a.jpg nut"+c[2] {
 			t.Errorf("%s: got %q, %v", c[1], got, err)
 		}
 	}
@@ -140,6 +142,7 @@ func TestFaultsNameTheirPlace(t *testing.T) {
 		"a.txt:2: classes.txt has no class":  {"a.txt": row + otherRow, "classes.txt": "nut"},
 		"a.txt:1: the model has no class 2":  {"a.txt": "2 .5 .5 .2 .2"},
 		"data.yaml:2: each of the names":     {"a.txt": row, "data.yaml": "names:\n  nut: 0"},
+		"a.txt:1: data.yaml has no class 0":  {"a.txt": row, "data.yaml": "names:\n  0:\n  1: bolt"},
 		"data.yaml:1: ":                      {"a.txt": row, "data.yaml": "names: [nut"},
 		"name the classes differently":       {"a.txt": row, "data.yaml": "names: [nut]", "classes.txt": "bolt"},
 		"could label a.jpg":                  {"x/a.txt": row, "y/a.txt": row},

@@ -107,7 +107,7 @@ func isNamesFile(path string) bool {
 		data, _ := textfile.Bytes(path, maxYAMLBytes) // one that cannot be read shows no key
 		return namesKey.MatchString(textfile.Decode(data))
 	}
-	return name == "data.yaml" || name == "classes.txt" || hasExtension(path, ".names")
+	return name == "data.yaml" || name == "classes.txt" || name == "labels.txt" || hasExtension(path, ".names", ".labels")
 }
 
 func readNames(path string) (names *classNames, err error) {
@@ -165,6 +165,9 @@ func (n *classNames) set(key string, value ast.Node) error {
 		return n.faultAt(value, "each of the names must be text, under a class id from 0")
 	}
 	name := strings.TrimSpace(value.GetToken().Value)
+	if value.Type() == ast.NullType {
+		name = ""
+	}
 	if strings.ContainsRune(name, textfile.Unreadable) {
 		return n.faultAt(value, textfile.NotUTF8)
 	}
