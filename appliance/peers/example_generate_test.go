@@ -45,6 +45,7 @@ func (s *server) tokens(t *testing.T, body string) iter.Seq[token] {
 
 // TestGenerateExample runs the repository that `make generate-example` has made, as docs/example-generate.md does.
 func TestGenerateExample(t *testing.T) {
+	t.Setenv("OPENBLAS_NUM_THREADS", "1")
 	s := start(t, "Gantry", exec.Command(gantryProgram(t), "serve"), cached("generate-models"), []string{"--python", cached("generate", "bin", "python")})
 	// The answers are those of Hugging Face's transformers with greedy decoding, for the same passage.
 	for _, c := range []struct {

@@ -79,7 +79,7 @@ func NewBatcher(executor Executor, config BatcherConfig) (*Batcher, error) {
 		b.order = list.New()
 	}
 	if description.Decoupled {
-		b.streams, b.executor = newStreams(executor, b.signature, b.pending)
+		b.streams, b.executor = newStreams(executor, b.signature, b.contended)
 	}
 	b.changed.L = &b.mu
 	for id := range description.Instances {
@@ -103,10 +103,11 @@ func (b *Batcher) Statistics() Statistics {
 	return b.streams.amend(stats)
 }
 
-func (b *Batcher) pending() int {
+// contended takes a rate limiter's resources as wanted, since the models that share them do not queue here.
+func (b *Batcher) contended() bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return b.queue.live.length + b.queue.waiting
+	return b.rate != nil || !b.queue.empty()
 }
 
 // RunningFor implements Scheduler.

@@ -71,7 +71,7 @@ func NewSequencer(executor Executor, config SequenceConfig) (*Sequencer, error) 
 		return nil, err
 	}
 	if own.Decoupled {
-		s.streams, executor = newStreams(executor, s.signature, func() int { return s.Statistics().Pending })
+		s.streams, executor = newStreams(executor, s.signature, func() bool { return config.Rate != nil || s.Statistics().Pending > 0 })
 	}
 	var err error
 	if s.executor, err = limited(executor, config.Rate); err != nil {

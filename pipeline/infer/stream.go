@@ -104,7 +104,7 @@ func (s *stream) awaitRoom(drained <-chan struct{}) error {
 			return context.Cause(s.ctx)
 		case <-check.C:
 		}
-		now, others := time.Now(), s.owner.pending() > 0
+		now, others := time.Now(), s.owner.contended()
 		s.mu.Lock()
 		if others && s.later == nil { // once Execute has returned, the request has no instance to hold
 			s.heldUp += now.Sub(last)

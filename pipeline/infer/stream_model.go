@@ -25,7 +25,7 @@ var defaultStreamLimits = streamLimits{
 type streams struct {
 	signature signature
 	limits    streamLimits
-	pending   func() int // requests in the scheduler's queue
+	contended func() bool // whether others may be waiting for what a batch holds
 	bytes     atomic.Int64
 	sent      atomic.Pointer[time.Time] // the latest response
 
@@ -35,9 +35,9 @@ type streams struct {
 }
 
 // newStreams also returns the executor for the scheduler to run.
-func newStreams(executor Executor, model signature, pending func() int) (*streams, Executor) {
+func newStreams(executor Executor, model signature, contended func() bool) (*streams, Executor) {
 	model.sparse = true
-	all := &streams{signature: model, limits: defaultStreamLimits, pending: pending, open: map[*stream]struct{}{}}
+	all := &streams{signature: model, limits: defaultStreamLimits, contended: contended, open: map[*stream]struct{}{}}
 	return all, streamingExecutor{executor}
 }
 
