@@ -27,12 +27,15 @@ def tune(common: list[str], flags: list[str], stem: Path, deadline: float) -> tu
     journal.write_text("")
     command = [*common, *flags, "--json", "--trials", str(journal), "--html", str(stem.with_suffix(".html"))]
     began = time.monotonic()
-    with report.open("w") as out, stem.with_suffix(".log").open("w") as log:
-        with subprocess.Popen(command, stdout=out, stderr=log) as process:
-            try:
-                process.wait(max(deadline - began, 0))
-            except subprocess.TimeoutExpired:
-                process.send_signal(signal.SIGINT)
+    with (
+        report.open("w") as out,
+        stem.with_suffix(".log").open("w") as log,
+        subprocess.Popen(command, stdout=out, stderr=log) as process,
+    ):
+        try:
+            process.wait(max(deadline - began, 0))
+        except subprocess.TimeoutExpired:
+            process.send_signal(signal.SIGINT)
     trials = [json.loads(line) for line in journal.read_text().splitlines()]
     print(f"{stem.name}: {len(trials)} trials in {time.monotonic() - began:.0f} s")
     if process.returncode != 0:

@@ -32,7 +32,7 @@ func (r *Report) writePage(path string) error {
 	if failures := r.failures(); len(failures) > 0 {
 		table := plot.Table{Title: "Trials that failed", Head: []string{"point", "cause"}}
 		for _, t := range failures {
-			table.Rows = append(table.Rows, []string{t.Point.String(), t.Error})
+			table.Rows = append(table.Rows, []string{fmt.Sprint(t.Point), t.Error})
 		}
 		page.Tables = append(page.Tables, table)
 	}
@@ -58,7 +58,7 @@ func (r *Report) chart(title, axis string, limit float64, x func(Standing) float
 		}
 		series := &chart.Series[len(chart.Series)-1]
 		series.Points = append(series.Points, plot.Point{
-			X: x(s), Y: s.PerSecond, Label: s.Point.String(), Marked: s.Point == cmp.Or(r.Pick, r.Nearest).Point,
+			X: x(s), Y: s.PerSecond, Label: fmt.Sprint(s.Point), Marked: s.Point == cmp.Or(r.Pick, r.Nearest).Point,
 		})
 	}
 	return chart
