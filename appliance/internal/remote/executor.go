@@ -129,7 +129,7 @@ func (e *executor) outage() string {
 	var reasons []string
 	for _, s := range e.pool.states() {
 		if s.why != nil {
-			reasons = append(reasons, fmt.Sprintf("%s: %v", s.address, s.why))
+			reasons = append(reasons, fmt.Sprintf("%s: %.300v", s.address, s.why))
 		}
 	}
 	if len(reasons) == len(e.servers) {
