@@ -11,13 +11,11 @@ import (
 	"slices"
 	"testing"
 	"text/tabwriter"
-
-	"gantry/internal/testmodel"
 )
 
-// slow takes some milliseconds, so that the server is the limit and not the client.
+// slow sleeps, in Python on both servers, so that the model is the limit and the cores are free for the client.
 var slow = model{name: "slow", config: unary("FP32", "4"),
-	versions: []version{{testmodel.Slow(1, 4), "OUTPUT0=__import__('time').sleep(0.005) or INPUT0"}}}
+	versions: []version{{python: "OUTPUT0=__import__('time').sleep(0.02) or INPUT0"}}}
 
 // loadCase is the same load in each tool's words.
 type loadCase struct {
@@ -60,7 +58,7 @@ func TestLoadReadsTheStepsOfBothServers(t *testing.T) {
 				t.Fatalf("%s over %s: %+v", s.name, protocol, l)
 			}
 			whole, step := l.Steps[0], l.Steps[1]
-			if step.Model != "addsub" || math.Abs(float64(step.Calls-2*l.Requests)) > 6 || step.Compute <= 0 || 2*step.Compute > whole.Total {
+			if step.Model != "addsub" || whole.Calls < l.Requests-1 || math.Abs(float64(step.Calls-2*whole.Calls)) > 2 || step.Compute <= 0 || 2*step.Compute > whole.Total {
 				t.Errorf("%s over %s: %+v", s.name, protocol, l)
 			}
 		}
@@ -70,15 +68,15 @@ func TestLoadReadsTheStepsOfBothServers(t *testing.T) {
 // TestLoadTable prints figures, and fails only if it cannot measure them.
 func TestLoadTable(t *testing.T) {
 	const rounds, mark = 3, 0.1
-	models := []model{slow, negate}
+	gantry := startGantry(t, []model{negate}, "--model-repository", pythonRepository(t, []model{slow}), "--python", cached("triton", "bin", "python"))
 	cases := []loadCase{
 		clientsCase(slow, "4"),
-		{slow, "rate 50", []string{"--rate=50", "--arrivals=constant"}, []string{"--request-rate-range=50", "--async"}},
+		{slow, "rate 25", []string{"--rate=25", "--arrivals=constant"}, []string{"--request-rate-range=25", "--async"}},
 		clientsCase(negate, "1"), clientsCase(negate, "4"),
 	}
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "Server\tProtocol\tModel\tLoad\tbench req/s\tperf_analyzer\tRatio\t(by round)\tbench p50 µs\tperf_analyzer\tRatio\tp99 ratio\tMark")
-	for _, s := range []*server{startGantry(t, models), startTriton(t, models)} {
+	for _, s := range []*server{gantry, startTriton(t, []model{slow, negate})} {
 		for _, c := range cases {
 			for _, protocol := range []string{"http", "grpc"} {
 				// Each tool measures three windows and stops, whether or not they agree.
@@ -115,7 +113,7 @@ func TestLoadTable(t *testing.T) {
 	check(t, table.Flush())
 	fmt.Printf(`
 Medians of %d interleaved rounds. Each tool shares %d cores with the server. A ratio is gantry bench load's figure over
-perf_analyzer's, and the mark is %.0f%% either way in both throughput and p50. "slow" takes some milliseconds. "negate" takes
-next to none, so there each client's own cost is part of the figures.
+perf_analyzer's, and the mark is %.0f%% either way in both throughput and p50. "slow" sleeps for 20 ms. "negate" takes
+next to no time, so there each client's own cost is part of the figures.
 `, rounds, runtime.NumCPU(), 100*mark)
 }

@@ -87,12 +87,15 @@ func (s *sweep) addModel(ctx context.Context, model v2client.Model, depth int) *
 
 // explain names the likely cause of the first call's failure.
 func (s *sweep) explain(err error) error {
-	const check = "check the port, and that the URL starts with the right one of http, https, grpc and grpcs"
+	check := "check the port, and that the URL starts with the right one of http, https, grpc and grpcs"
+	if s.client.Address().TLS {
+		check += "; a server that wants a client certificate needs --cert and --key"
+	}
 	switch at := s.report.URL; {
 	case errors.Is(err, context.DeadlineExceeded):
 		return fmt.Errorf("%s gave no answer within %v; %s", at, askLimit, check)
 	case errors.Is(err, v2client.ErrUnreachable) && strings.Contains(err.Error(), "x509:"):
-		return fmt.Errorf("cannot trust %s: %w; --ca names the authority of a certificate of your own", at, err)
+		return fmt.Errorf("cannot trust %s: %w; --ca gives its authority, and --header Host:NAME the name in its certificate", at, err)
 	case errors.Is(err, v2client.ErrUnreachable), errors.Is(err, v2client.ErrMalformed):
 		return fmt.Errorf("no KServe v2 server at %s: %w; %s", at, err, check)
 	case errors.Is(err, v2client.ErrDenied):

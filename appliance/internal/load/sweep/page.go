@@ -2,6 +2,7 @@ package sweep
 
 import (
 	"cmp"
+	"math"
 	"slices"
 	"time"
 
@@ -28,6 +29,9 @@ func (r *Report) Page() plot.Page {
 	return page
 }
 
+// timed keeps out of the plots a stretch with no answers, whose latency of 0 would look like the best.
+func timed(milliseconds float64) float64 { return cmp.Or(milliseconds, math.NaN()) }
+
 func (r *Report) charts() []plot.Chart {
 	levels := slices.SortedStableFunc(slices.Values(r.Levels), func(a, b Level) int { return cmp.Compare(a.amount(), b.amount()) })
 	series := func(name string, at func(*Level) (x, y float64)) plot.Series {
@@ -40,9 +44,9 @@ func (r *Report) charts() []plot.Chart {
 	}
 	latencies := func(x func(*Level) float64) []plot.Series {
 		return []plot.Series{
-			series("p50", func(l *Level) (float64, float64) { return x(l), l.Latency.P50 }),
-			series("p95", func(l *Level) (float64, float64) { return x(l), l.Latency.P95 }),
-			series("p99", func(l *Level) (float64, float64) { return x(l), l.Latency.P99 }),
+			series("p50", func(l *Level) (float64, float64) { return x(l), timed(l.Latency.P50) }),
+			series("p95", func(l *Level) (float64, float64) { return x(l), timed(l.Latency.P95) }),
+			series("p99", func(l *Level) (float64, float64) { return x(l), timed(l.Latency.P99) }),
 		}
 	}
 	var windows []plot.Series
@@ -51,7 +55,7 @@ func (r *Report) charts() []plot.Chart {
 		s, seconds := plot.Series{Name: l.String()}, 0.0
 		for _, w := range l.Windows {
 			seconds += w.Seconds
-			s.Points = append(s.Points, plot.Point{X: seconds, Y: w.Latency.P50})
+			s.Points = append(s.Points, plot.Point{X: seconds, Y: timed(w.Latency.P50)})
 		}
 		windows, least, most = append(windows, s), min(least, l.Latency.P50), max(most, l.Latency.P99)
 	}

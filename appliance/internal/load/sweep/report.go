@@ -62,6 +62,8 @@ func (l *Level) judge(maxInFlight int, sameMachine, interrupted bool) {
 	}
 	a := l.Arrivals
 	switch {
+	case a != nil && !a.Sustained && l.Errors > 0:
+		note("the rate was not sustained: %d requests were due and %d succeeded", a.Due, l.Requests)
 	case a != nil && !a.Sustained:
 		note("the rate was not sustained: %d requests were due and %d succeeded, so the latency depends on the length of the run", a.Due, l.Requests)
 	case len(l.Windows) < load.StableWindows:

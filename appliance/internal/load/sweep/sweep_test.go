@@ -5,8 +5,11 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"io"
 	"log/slog"
+	"math"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -132,14 +135,14 @@ func TestStepsOfANestedEnsemble(t *testing.T) {
 		if tree != "0outer 1quick 1inner 2slow " || l.InferencesPerSecond != 2*l.PerSecond || bare.Load() != 0 {
 			t.Fatalf("%d calls without the header in:\n%s", bare.Load(), report)
 		}
-		// The first level's calls and the lone first one are not among them.
 		slow := l.Steps[3]
-		if slow.Calls < l.Requests || slow.Calls > l.Requests+8 || *slow.Compute < 2 || *slow.Queue <= *report.Levels[0].Steps[3].Queue || *slow.MeanBatch != 2 {
+		if slow.Calls < l.Requests || *slow.Compute < 2 || *slow.Queue <= *report.Levels[0].Steps[3].Queue || *slow.MeanBatch != 2 {
 			t.Errorf("%d requests in:\n%s", l.Requests, report)
 		}
 		var page strings.Builder
 		check(t, report.Page().Write(&page))
 		contains(t, page.String(), "<polyline", "Queue against compute, concurrency 8")
+		// Had the first level's calls been counted again, they would pass for another client's.
 		if text := report.String(); strings.Contains(text, "other clients") || strings.Contains(text, "fewer calls") {
 			t.Error(text)
 		}
@@ -174,13 +177,16 @@ func TestInterruptionKeepsWhatWasMeasuredAndNoSecret(t *testing.T) {
 			http.Error(w, "busy \x1b[2J"+r.Header.Get("Authorization")+" "+r.Header.Get("X-Key"), http.StatusServiceUnavailable)
 			return true
 		case 10:
+			_, _ = io.Copy(io.Discard, r.Body) // only then does the server notice that the client has gone
 			interrupt()
+			<-r.Context().Done()
+			return true
 		}
 		return false
 	}), load.Level{Concurrency: 1}, load.Level{Concurrency: 2})
 	config.Options.Window, config.Client.Token, config.Client.Headers = time.Hour, "secret-token", map[string]string{"X-Key": "secret-key"}
 	report, err := Run(ctx, config)
-	if err != ctx.Err() || !report.Interrupted || len(report.Levels) != 1 || report.Levels[0].Requests != 7 { //nolint:errorlint // it must be that one
+	if !errors.Is(err, context.Canceled) || !report.Interrupted || len(report.Levels) != 1 || report.Levels[0].Requests != 7 {
 		t.Fatalf("%v: %+v", err, report)
 	}
 	text, err := json.Marshal(report)
@@ -240,6 +246,13 @@ func TestCountersThatDoNotAddUp(t *testing.T) {
 			t.Errorf("%s: %+v", c.note, steps[0])
 		}
 		contains(t, fmt.Sprint(notes), c.note)
+	}
+}
+
+func TestNoAnswersIsNoLatency(t *testing.T) {
+	report := &Report{Levels: []Level{{Result: load.Result{Level: load.Level{Concurrency: 1}, Errors: 5}}}}
+	if row, y := report.tables()[0].Rows[0], report.charts()[1].Series[0].Points[0].Y; row[4] != "-" || !math.IsNaN(y) {
+		t.Errorf("the table has %v, and the plot %v", row, y)
 	}
 }
 

@@ -112,9 +112,13 @@ func (r *Report) tables() []plot.Table {
 		return plot.Number(*value)
 	}
 	for _, l := range r.Levels {
-		cells := []string{l.amountText()}
-		for _, value := range []float64{l.PerSecond, l.InferencesPerSecond, l.Latency.Mean, l.Latency.P50, l.Latency.P95, l.Latency.P99, l.Latency.Max} {
-			cells = append(cells, plot.Number(value))
+		cells := []string{l.amountText(), plot.Number(l.PerSecond), plot.Number(l.InferencesPerSecond)}
+		for _, value := range []float64{l.Latency.Mean, l.Latency.P50, l.Latency.P95, l.Latency.P99, l.Latency.Max} {
+			cell := "-" // with no answer there is no latency, and 0 would read as the best
+			if value > 0 {
+				cell = plot.Number(value)
+			}
+			cells = append(cells, cell)
 		}
 		levels.Rows = append(levels.Rows, append(cells, fmt.Sprint(l.Errors), fmt.Sprintf("%.1f", l.Seconds), l.verdict()))
 		for _, s := range l.Steps {
