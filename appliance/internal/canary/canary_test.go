@@ -50,8 +50,13 @@ func TestAHeldVersionServesOnlyItsShareAndOnlyOnTrial(t *testing.T) {
 	_, err = r.repo.Pin(t.Context(), "net", 2)
 	expectError(t, err, "held back")
 	expectError(t, r.do(Start, ""), "a canary already")
+	late, err := r.repo.Acquire("net", 2)
+	r.check(err)
+	defer late.Release()
 	r.check(r.do(Rollback, ""))
 	outOfService()
+	r.Close()
+	expectError(t, r.Serve(t.Context(), Request{Model: late, Named: true}), "out of service")
 	r.restart()
 	outOfService()
 	r.expect(RolledBack, causeCommand)
@@ -196,7 +201,7 @@ func TestAStreamThatHasBegunIsNotAskedAgain(t *testing.T) {
 func TestACanaryThatCannotStandInIsRolledBackAtItsLoad(t *testing.T) {
 	for text, load := range map[string]func(*testexecutor.Executor) error{
 		"broken": func(*testexecutor.Executor) error { return errBroken },
-		"lacks the output 'y'": func(e *testexecutor.Executor) error {
+		"lacks the output 'y'": func(e *testexecutor.Executor) error { //nolint:unparam // the table's type
 			e.Outputs[0].Name = "z"
 			return nil
 		},

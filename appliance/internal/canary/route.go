@@ -48,9 +48,9 @@ func (r *Request) lane() string {
 	return r.Model.Name()
 }
 
-// Concerns reports whether a request to the model may need Serve. Without a canary it costs one atomic load.
+// Concerns reports whether a request to the model may need Serve. Without a canary it takes no lock.
 func (m *Manager) Concerns(model *repository.Model) bool {
-	return slices.ContainsFunc(m.current(), func(t *trial) bool { return t.counterpart(model) != nil })
+	return model.OnTrial() || slices.ContainsFunc(m.current(), func(t *trial) bool { return t.counterpart(model) != nil })
 }
 
 // counterpart is the canary's copy of the ensemble or of its network, or nil for any other model.
@@ -84,6 +84,9 @@ func (m *Manager) Serve(ctx context.Context, r Request) error {
 			return t.serve(ctx, &r, canary)
 		}
 		measuring = t
+	}
+	if r.Model.OnTrial() && r.Model.Retired() { // named before its rollback, and read in full only after it
+		return errWithdrawn
 	}
 	if measuring == nil || r.Named {
 		return r.Attempt(ctx, r.Model, func() {})

@@ -61,8 +61,9 @@ func TestOpenAPIDescribesEveryRouteAndItsAnswer(t *testing.T) {
 	if !maps.Equal(described, kserve.RouteAPIs()) {
 		t.Fatalf("openapi.yaml has\n%v\nand the route table\n%v", described, kserve.RouteAPIs())
 	}
-	// These need a picture model or a region, and have tests of their own.
+	// These need a picture model, a region or a canary, and have tests of their own.
 	needMore := []string{"POST /v1/detect", "GET /v2/systemsharedmemory/region/{region}/status", "POST /v2/systemsharedmemory/region/{region}/register"}
+	needMore = append(needMore, "POST /v2/canaries/{name}/start", "POST /v2/canaries/{name}/promote", "POST /v2/canaries/{name}/rollback")
 	for _, route := range slices.Sorted(maps.Keys(described)) {
 		method, pattern, _ := strings.Cut(route, " ")
 		s.postTo("/v2/repository/models/list/load", "").expect(200, "")

@@ -11,7 +11,7 @@ import (
 	"syscall"
 )
 
-// HoldFile, in a version's folder, keeps that version out of every version policy, whatever the file says.
+// HoldFile keeps the version in whose folder it lies out of every version policy, whatever the file says.
 // The one beside a network of `gantry model add` holds the rest of its ensemble too, so one removal frees them all.
 const HoldFile = "canary.json"
 
