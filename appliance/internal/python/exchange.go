@@ -38,8 +38,8 @@ func (x *exchange) finish(result infer.Result) {
 
 // execute runs a batch. It returns when the model's execute has, and for one that is not decoupled, when each request has its answer.
 // raised says that execute ended with an exception that the model did not mean to raise.
-func (s *session) execute(batch []*infer.Request) (results []infer.Result, raised bool) {
-	s.begin(s.model.timeout)
+func (s *session) execute(batch []*infer.Request, overdue time.Time) (results []infer.Result, raised bool) {
+	s.begin(s.model.timeout, overdue)
 	order, open := message{Kind: "execute"}, make([]*exchange, len(batch))
 	for i, request := range batch {
 		open[i] = s.open(request)
@@ -110,6 +110,10 @@ func (s *session) follow(x *exchange) {
 		case response := <-x.responses:
 			if err := x.emit(response); err != nil {
 				s.close(x, infer.Result{Err: err})
+			} else {
+				s.mu.Lock()
+				s.overdue = time.Now().Add(longestBatch)
+				s.mu.Unlock()
 			}
 		case <-left:
 			if left = nil; x.emit != nil {

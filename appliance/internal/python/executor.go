@@ -56,6 +56,7 @@ func (e *executor) outputNames() (names []string) {
 func (e *executor) Execute(batch []*infer.Request) []infer.Result {
 	e.running.RLock()
 	defer e.running.RUnlock()
+	overdue := time.Now().Add(longestBatch)
 	in, s, err := e.acquire(batch[0].Instance)
 	if err != nil {
 		return slices.Repeat([]infer.Result{{Err: err}}, len(batch))
@@ -71,7 +72,7 @@ func (e *executor) Execute(batch []*infer.Request) []infer.Result {
 	raised, served := false, false
 	if len(taken) > 0 {
 		var answers []infer.Result
-		answers, raised = s.execute(taken)
+		answers, raised = s.execute(taken, overdue)
 		for i, answer := range answers {
 			results[rows[i]], served = answer, served || answer.Err == nil
 		}

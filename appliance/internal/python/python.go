@@ -25,9 +25,10 @@ const (
 	// MaxTimeout leaves time, within infer.HangLimit, to wait for an instance and then to end it.
 	MaxTimeout = 100 * time.Second
 
-	// startFactor is how many Timeouts each of importing and initializing may take.
-	startFactor  = 4
-	startsAtOnce = 4
+	// Each of importing and initializing may take startFactor Timeouts, or leastForStart if that is longer.
+	leastForStart = 2 * time.Minute
+	startFactor   = 4
+	startsAtOnce  = 4
 )
 
 var errOff = errors.New("it is off, as a model.py can do whatever this program's user can; to turn it on, name an interpreter that has NumPy: " +

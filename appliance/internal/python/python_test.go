@@ -35,12 +35,13 @@ func TestWhatAModelCanUse(t *testing.T) {
 		`import ml_dtypes; out = pb.Tensor.from_dlpack("t", pb.Tensor("t", np.ones(2, ml_dtypes.bfloat16))).triton_dtype()`: "14",
 		`send(reply("sent"), FINAL)`:          "sent",
 		`response = pb.InferenceResponse([])`: "",
-		`out = [read(r) for r in call("words", "for i in range(600): send(reply(i))\nsend(flags=FINAL)").exec(decoupled=True)][598:]`: "['598', '599']",
-		`out = [read(r) for r in call("words", "send(reply(1)); send(reply(2), FINAL)").exec(decoupled=True)]`:                        "['1', '2']",
-		`out = call("absent", "").exec().error().code() == pb.TritonError.NOT_FOUND`:                                                  "True",
-		`out = "decoupled" in read(call("words", "").exec())`:                                                                         "True",
-		`out = "waits for this call" in read(call("m", "").exec())`:                                                                   "True",
-		"import multiprocessing\nwith multiprocessing.get_context('fork').Pool(1) as pool: out = pool.map(abs, [-3])":                 "[3]",
+		`out = [read(r) for r in call("words", "for i in range(600): send(reply(i))\nsend(flags=FINAL)").exec(decoupled=True)][598:]`:  "['598', '599']",
+		`out = [read(r) for r in call("words", "send(reply(1)); send(reply(2), FINAL)").exec(decoupled=True)]`:                         "['1', '2']",
+		`out = [read(r) for r in call("words", "send(reply(1)); send(pb.InferenceResponse(error=pb.TritonError('dry')))").exec(True)]`: "['1', 'dry']",
+		`out = call("absent", "").exec().error().code() == pb.TritonError.NOT_FOUND`:                                                   "True",
+		`out = "decoupled" in read(call("words", "").exec())`:                                                                          "True",
+		`out = "waits for this call" in read(call("m", "").exec())`:                                                                    "True",
+		"import multiprocessing\nwith multiprocessing.get_context('fork').Pool(1) as pool: out = pool.map(abs, [-3])":                  "[3]",
 	} {
 		r.expect("m", code, want)
 	}

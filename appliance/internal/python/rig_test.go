@@ -44,6 +44,11 @@ class TritonPythonModel:
 `
 )
 
+func TestMain(m *testing.M) {
+	_ = os.Unsetenv("PYTHONDONTWRITEBYTECODE") // with it, each start compiles NumPy anew, and no model could leave a __pycache__
+	os.Exit(m.Run())
+}
+
 type rig struct {
 	*testing.T
 	*repository.Repository

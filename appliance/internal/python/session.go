@@ -27,11 +27,13 @@ type session struct {
 	ended   chan struct{}
 	failure error
 
-	mu       sync.Mutex
-	over     bool
-	ordered  bool          // an order has no answer yet
-	limit    time.Duration // on the silence of a child that has work
-	heard    time.Time     // when that silence began
+	mu      sync.Mutex
+	over    bool
+	ordered bool          // an order has no answer yet
+	limit   time.Duration // on the silence of a child that has work
+	heard   time.Time     // when that silence began
+	// overdue is when the service's watchdog, which sees fewer signs of life, would soon take a batch for hung.
+	overdue  time.Time
 	serial   uint64
 	requests map[uint64]*exchange
 	calls    map[uint64]*call
@@ -71,7 +73,8 @@ func (s *session) prepare(ctx context.Context, doing string, order message) (str
 
 func (s *session) await(ctx context.Context, doing string, order net.Buffers) (string, error) {
 	defer context.AfterFunc(ctx, s.abort)()
-	s.begin(startFactor * s.model.timeout)
+	limit := max(startFactor*s.model.timeout, leastForStart)
+	s.begin(limit, time.Now().Add(limit))
 	s.write(order)
 	answer, err := s.answer()
 	switch {
@@ -93,10 +96,10 @@ func withDetail(err error, detail string) error {
 }
 
 // begin starts the clock for an order, unless it runs already for requests that are open.
-func (s *session) begin(limit time.Duration) {
+func (s *session) begin(limit time.Duration, overdue time.Time) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.ordered, s.limit = true, limit; len(s.requests) == 0 {
+	if s.ordered, s.limit, s.overdue = true, limit, overdue; len(s.requests) == 0 {
 		s.heard = time.Now()
 	}
 }
@@ -135,10 +138,7 @@ func (s *session) abort() {
 // finalize lets the model clean up, and returns when the session has ended. No other order may be under way.
 func (s *session) finalize() {
 	const longest, toExit = 10 * time.Second, 2 * time.Second
-	s.begin(min(s.model.timeout, longest))
-	// Responses would put the time limit off for ever.
-	backstop := time.AfterFunc(longest+toExit, s.abort)
-	defer backstop.Stop()
+	s.begin(longest, time.Now().Add(longest))
 	_ = s.send(message{Kind: "finalize"}) // it has no tensors
 	answer, err := s.answer()
 	if err = errors.Join(err, answer.Error.decode()); err != nil && (!s.gone() || !s.state.Success()) {

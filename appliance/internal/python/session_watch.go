@@ -51,6 +51,7 @@ func (s *session) watch(deaf <-chan struct{}) time.Duration {
 		}
 		s.mu.Lock()
 		limit, hung := s.limit, (s.ordered || len(s.requests) > 0) && time.Since(s.heard) > s.limit
+		hung = hung || s.ordered && time.Now().After(s.overdue)
 		s.mu.Unlock()
 		if hung {
 			s.endWithStacks()

@@ -52,8 +52,8 @@ func TestAHangSaysWhere(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			r := open(t, Options{Timeout: 2 * time.Second}, map[string]string{"m/config.pbtxt": c.config})
-			r.refuse("m", c.code, "model 'm' hung", "time limit of 2s", `"order.py", line 2`)
+			r := open(t, Options{Timeout: time.Second}, map[string]string{"m/config.pbtxt": c.config})
+			r.refuse("m", c.code, "model 'm' hung", "time limit of 1s", `"order.py", line 2`)
 			r.expect("m", "send(reply('back'), FINAL)", "back")
 		})
 	}

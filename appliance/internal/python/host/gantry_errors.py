@@ -26,7 +26,7 @@ class ErrorCode(enum.IntEnum):
 
 
 class TritonError:
-    UNKNOWN, INTERNAL, NOT_FOUND, INVALID_ARG, UNAVAILABLE, UNSUPPORTED, ALREADY_EXISTS, CANCELLED = list(ErrorCode)
+    UNKNOWN, INTERNAL, NOT_FOUND, INVALID_ARG, UNAVAILABLE, UNSUPPORTED, ALREADY_EXISTS, CANCELLED = tuple(ErrorCode)
 
     def __init__(self, message: str, code: int = ErrorCode.INTERNAL) -> None:
         self._message, self._code = str(message), ErrorCode(code)

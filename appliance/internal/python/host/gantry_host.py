@@ -12,14 +12,20 @@ import sys
 import threading
 import traceback
 import weakref
-from typing import Any, Awaitable
+from collections.abc import Awaitable
+from typing import Any
 
 from gantry_config import ModelConfig
 from gantry_errors import TritonModelException, describe
 from gantry_import import import_model
 from gantry_link import link
 from gantry_request import InferenceRequest, read_request
-from gantry_response import COMPLETE_FINAL, InferenceResponse, InferenceResponseSender, note_thread_failure
+from gantry_response import (
+    COMPLETE_FINAL,
+    InferenceResponse,
+    InferenceResponseSender,
+    note_thread_failure,
+)
 
 # The pipe for the threads' stacks, which faulthandler writes even while native code holds the interpreter's lock.
 STACKS = 4

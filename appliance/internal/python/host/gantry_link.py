@@ -7,7 +7,8 @@ import os
 import queue
 import socket
 import threading
-from typing import Any, Callable, Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 from gantry_errors import TritonModelException

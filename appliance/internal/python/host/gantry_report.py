@@ -22,7 +22,7 @@ class Level(enum.IntEnum):
 
 class Logger:
     LogLevel = Level
-    INFO, WARNING, ERROR, VERBOSE = list(Level)
+    INFO, WARNING, ERROR, VERBOSE = tuple(Level)
 
     @staticmethod
     def log(message: str, level: int = Level.INFO) -> None:

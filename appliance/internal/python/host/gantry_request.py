@@ -8,7 +8,8 @@ import itertools
 import json
 import operator
 import queue
-from typing import Any, Iterable
+from collections.abc import Iterable
+from typing import Any
 
 from gantry_errors import TritonError, TritonModelException
 from gantry_link import link
@@ -48,7 +49,7 @@ class ResponseIterator:
         self._messages: queue.SimpleQueue[dict[str, Any]] = queue.SimpleQueue()
         link.calls[number] = self._messages.put
 
-    def __iter__(self) -> ResponseIterator:  # noqa: PYI034 - Self needs Python 3.11
+    def __iter__(self) -> ResponseIterator:
         return self
 
     def __next__(self) -> InferenceResponse:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import threading
-from typing import Any, Iterable
+from collections.abc import Iterable
+from typing import Any
 
 from gantry_errors import TritonError, TritonModelException, describe, encode_error
 from gantry_link import link
