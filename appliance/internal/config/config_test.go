@@ -97,7 +97,7 @@ cameras:
 
 node: line3
 state_dir: state
-models: {repository: models, engine: cpu, control: poll, poll_interval: 2s}
+models: {repository: models, engine: cpu, control: poll, poll_interval: 2s, config_name: tuned}
 server: {open: true, http: 0.0.0.0:9000, grpc: off, metrics: "[::1]:0"}
 mqtt:
   url: [tcp://first, "mqtt://old:p%40ss@second:1884/"]
@@ -132,7 +132,8 @@ func TestEveryKey(t *testing.T) {
 		got.Cameras[i].View, got.Cameras[i].Feed, got.Cameras[i].ModelLabels = pipeline.ViewConfig{}, feed.Camera{}, nil
 	}
 	equal(t, got, &Config{
-		Path: s.dir + "/gantry.yaml", Node: "line3", StateDir: s.dir + "/state", Models: Models{s.dir + "/models", "cpu", repository.Poll, 2 * time.Second},
+		Path: s.dir + "/gantry.yaml", Node: "line3", StateDir: s.dir + "/state",
+		Models: Models{Repository: s.dir + "/models", Engine: "cpu", Control: repository.Poll, PollInterval: 2 * time.Second, ConfigName: "tuned"},
 		Server: Server{HTTP: "0.0.0.0:9000", Metrics: "[::1]:0", Access: access.Config{Open: true}},
 		Cameras: []Camera{{
 			Name: "dock", Title: "Tür 1", Models: []string{"yolov8s", "helmets"}, FPS: 2.5,
