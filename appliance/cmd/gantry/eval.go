@@ -124,7 +124,9 @@ func (c *evalCommand) Run(ctx context.Context, log *slog.Logger) error {
 func (c *evalCommand) load(ctx context.Context, name string, set *engines.Set, log *slog.Logger) (*repository.Repository, *pipeline.Detector, error) {
 	if info, err := os.Stat(name); c.Repository == "" || strings.Contains(name, "/") || err == nil && !info.IsDir() {
 		source, err := hub.Resolve(ctx, name, os.Stderr)
-		if err != nil {
+		if err != nil && c.Repository == "" && strings.Contains(name, ":") {
+			return nil, nil, fmt.Errorf("%w; a model of a repository needs --repository", err)
+		} else if err != nil {
 			return nil, nil, err
 		}
 		return loadDetector(ctx, source, set, log)
