@@ -11,9 +11,9 @@ import (
 	"slices"
 	"strings"
 
-	_ "golang.org/x/image/bmp"
+	_ "golang.org/x/image/bmp" // a format
 	"golang.org/x/image/draw"
-	_ "golang.org/x/image/webp"
+	_ "golang.org/x/image/webp" // a format
 
 	"gantry/internal/textfile"
 	"gantry/pipeline/infer"
