@@ -43,6 +43,10 @@ func startGantry(t *testing.T, models []model, flags ...string) *server {
 }
 
 func startTriton(t *testing.T, models []model, flags ...string) *server {
+	return start(t, "Triton", tritonCommand(t), pythonRepository(t, models), flags)
+}
+
+func tritonCommand(t *testing.T) *exec.Cmd {
 	home := cached("triton", "lib", "python3.11", "site-packages", "pytriton", "tritonserver")
 	command := exec.Command(testenv.Program(t, filepath.Join(home, "bin", "tritonserver")),
 		"--backend-directory", filepath.Join(home, "backends"), "--allow-gpu-metrics=false", "--exit-timeout-secs=2",
@@ -50,7 +54,7 @@ func startTriton(t *testing.T, models []model, flags ...string) *server {
 		"--backend-config=python,shm-default-byte-size=1048576")
 	// The models find numpy only if its environment leads PATH.
 	command.Env = append(os.Environ(), "PATH="+cached("triton", "bin")+":"+os.Getenv("PATH"))
-	return start(t, "Triton", command, pythonRepository(t, models), flags)
+	return command
 }
 
 func start(t *testing.T, name string, command *exec.Cmd, repository string, flags []string) *server {
