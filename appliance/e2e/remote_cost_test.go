@@ -21,7 +21,7 @@ func TestRemoteCost(t *testing.T) {
 	models := filepath.Join(newSite(t, testenv.Data(t, "models/yolov8s.pt")).dir, "state", "models")
 	far := startFarServer(t, models, "grpc")
 	pictures := must(filepath.Glob(filepath.Join(testenv.Data(t, "coco/images"), "*.jpg")))(t)
-	for _, send := range []string{"tensors", "jpeg"} {
+	for _, send := range []string{"jpeg", "tensors"} {
 		ours := copyOf(t, os.DirFS(models))
 		makeRemote(t, ours, "yolov8s", "servers", far.url, "send", send, "check_timeout", "1m", "timeout", "5m")
 		box := ready(prepare(t, "serve", "--model-repository", ours, "--engine", engine, "--http-port=0", "--grpc-port=0", "--metrics-port=0"))

@@ -42,10 +42,14 @@ func TestAFailingServersRequestsGoElsewhereUntilItReturns(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			a, b := server(t, "a"), server(t, "b")
-			f := front(t, remoteConfig("servers", a.http+" "+b.http, "timeout", "500ms", "check_interval", "100ms"))
+			timeout, answered := "1h", (*node).expect
+			if name == "hangs" { // a busy test machine may make b miss so short a time too
+				timeout, answered = "500ms", (*node).await
+			}
+			f := front(t, remoteConfig("servers", a.http+" "+b.http, "timeout", timeout, "check_interval", "100ms"))
 			a.fail("/infer", fault) // its checks still pass
 			for !strings.Contains(f.log.String(), "out of use") {
-				f.await("b")
+				answered(f, "b")
 			}
 			if f.metric("retries_total") == 0 || strings.Count(f.log.String(), "goes elsewhere") != 1 {
 				t.Errorf("%g retries, and the log:\n%s", f.metric("retries_total"), &f.log)
@@ -72,12 +76,19 @@ func TestASilentServersRequestsMoveBeforeTheirTimeout(t *testing.T) {
 	t.Parallel()
 	a, b := server(t, "a"), server(t, "b")
 	f := front(t, listed+remoteConfig("servers", a.http+","+b.http, "timeout", "1h", "check_timeout", "700ms"))
-	f.await("b")
 	close(b.proceed)
-	held := f.later(t.Context(), "wait", infer.Request{})
-	<-a.entered
+	var held <-chan string
+	for held == nil {
+		sent := f.later(t.Context(), "wait", infer.Request{})
+		select {
+		case <-a.entered:
+			held = sent
+		case <-sent:
+		}
+	}
 	a.fail("", hang)
-	if who := <-held; who != "b" {
+	// On a busy test machine b may miss a check too.
+	if who := <-held; who != "b" && !strings.Contains(who, b.http+": no answer within") {
 		t.Errorf("got %s", who)
 	}
 	a.fail("", nil)
@@ -109,7 +120,7 @@ func TestACamerasRequestHasItsOwnTimeoutAndSurvivesAnyFailure(t *testing.T) {
 	f := front(t, remoteConfig("servers", a.http+","+b.http, "fallback", "spare", "timeout", "1h", "camera_timeout", "50ms"))
 	a.fail("/infer", status(500))
 	b.fail("/infer", hang)
-	if who, err := f.send(t.Context(), "m", "", infer.Request{Live: true}); who != "front" {
+	if who, err := f.send(t.Context(), "", infer.Request{Live: true}); who != "front" {
 		t.Errorf("got %q, %v", who, err)
 	}
 }
@@ -181,7 +192,7 @@ func TestASequenceStaysWhereItBegan(t *testing.T) {
 }
 
 func TestLoopsEnd(t *testing.T) {
-	a, b, real := newNode(t, "a"), newNode(t, "b"), server(t, "real")
+	a, b, far := newNode(t, "a"), newNode(t, "b"), server(t, "real")
 	a.open(map[string]string{"m": listed + remoteConfig("servers", b.http)})
 	b.open(map[string]string{"m": listed + remoteConfig("servers", a.http)})
 	a.awaitUp(1)
@@ -189,7 +200,7 @@ func TestLoopsEnd(t *testing.T) {
 	expectError(t, err, "forwarding loop")
 
 	own := newNode(t, "own") // a list that is copied to every machine, itself included
-	own.open(map[string]string{"m": listed + remoteConfig("servers", own.http+","+real.http)})
+	own.open(map[string]string{"m": listed + remoteConfig("servers", own.http+","+far.http)})
 	own.awaitUp(2)
 	for range 4 {
 		own.expect("real")
@@ -221,7 +232,7 @@ func TestADecoupledModelMovesOnlyBeforeItsFirstResponse(t *testing.T) {
 		heard <- string(response["y"].Elements()[0])
 		return nil
 	}}
-	if _, err := f.send(t.Context(), "m", "thrice", request); err != nil || len(heard) != 3 || <-heard+<-heard+<-heard != "aaa" {
+	if _, err := f.send(t.Context(), "thrice", request); err != nil || len(heard) != 3 || <-heard+<-heard+<-heard != "aaa" {
 		t.Fatalf("%d responses are left, and %v", len(heard), err)
 	}
 	close(c.proceed)

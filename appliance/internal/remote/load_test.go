@@ -123,7 +123,10 @@ func TestBehindAnIngressWithTLSAndARotatingToken(t *testing.T) {
 		t.Fatal(err)
 	}
 	f.await("a")
-	config := must(f.web.Client().Get(f.http + "/v2/models/m/config"))
+	config, err := f.web.Client().Get(f.http + "/v2/models/m/config")
+	if err != nil {
+		t.Fatal(err)
+	}
 	defer config.Body.Close()
 	if shown := fmt.Sprint(string(must(io.ReadAll(config.Body))), &f.log); strings.Contains(shown, "s3cret") || !strings.Contains(shown, "token_file") {
 		t.Errorf("the config and the log:\n%s", shown)

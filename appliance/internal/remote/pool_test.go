@@ -21,13 +21,13 @@ func TestAServerThatKeepsFailingRestsLongerAndThenTakesOneRequest(t *testing.T) 
 			if p.take(nil, false) != nil {
 				t.Fatalf("it is back before %d s", seconds)
 			}
-			time.Sleep(1)
+			time.Sleep(time.Nanosecond)
 			if p.take(nil, false) != s || p.take(nil, false) != nil {
 				t.Fatalf("after %d s it does not take just one request", seconds)
 			}
 		}
 		began := time.Now()
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		if !p.give(s, served, nil, began).back || p.take(nil, false) != s || p.take(nil, false) != s {
 			t.Fatal("a success does not end its trial")
 		}

@@ -184,8 +184,8 @@ func hang(_ http.ResponseWriter, r *http.Request) {
 }
 
 // send returns who answered.
-func (n *node) send(ctx context.Context, model, x string, request infer.Request) (string, error) {
-	m, err := n.repo.Acquire(model, 0)
+func (n *node) send(ctx context.Context, x string, request infer.Request) (string, error) {
+	m, err := n.repo.Acquire("m", 0)
 	if err != nil {
 		return "", err
 	}
@@ -198,7 +198,7 @@ func (n *node) send(ctx context.Context, model, x string, request infer.Request)
 	return string(outputs["y"].Elements()[0]), err
 }
 
-func (n *node) ask(x string) (string, error) { return n.send(n.Context(), "m", x, infer.Request{}) }
+func (n *node) ask(x string) (string, error) { return n.send(n.Context(), x, infer.Request{}) }
 
 func (n *node) expect(who string) {
 	n.Helper()
@@ -219,7 +219,7 @@ func (n *node) await(who string) {
 func (n *node) later(ctx context.Context, x string, request infer.Request) <-chan string {
 	result := make(chan string, 1)
 	go func() {
-		who, err := n.send(ctx, "m", x, request)
+		who, err := n.send(ctx, x, request)
 		if err != nil {
 			who = err.Error()
 		}

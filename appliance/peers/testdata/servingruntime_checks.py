@@ -14,17 +14,17 @@ SCALARS = {"str": (str,), "int": (int,), "bool": (bool,), "object": (str, int)}
 
 
 def check(value: object, kind: str, path: str) -> object:
-    """Raises ValueError for an unknown field, a wrong type or a missing field. The package itself passes over the first two."""
+    """Raises for an unknown field, a wrong type or a missing field. The package itself passes over the first two."""
     if kind in SCALARS:
         if type(value) not in SCALARS[kind]:
-            raise ValueError(f"{path} must be {kind}")
+            raise TypeError(f"{path} must be {kind}")
         return value
     if items := re.fullmatch(r"list\[(.+)\]", kind):
         if not isinstance(value, list):
-            raise ValueError(f"{path} must be a list")
+            raise TypeError(f"{path} must be a list")
         return [check(item, items[1], f"{path}[{i}]") for i, item in enumerate(value)]
     if not isinstance(value, dict):
-        raise ValueError(f"{path} must be a map")
+        raise TypeError(f"{path} must be a map")
     if entries := re.fullmatch(r"dict\(str, (.+)\)", kind):
         return {key: check(entry, entries[1], f"{path}.{key}") for key, entry in value.items()}
     model = getattr(kserve_models, kind, None) or getattr(kubernetes_models, kind)
@@ -51,7 +51,7 @@ class ServingRuntime(unittest.TestCase):
         }.items():
             spoilt = copy.deepcopy(RUNTIME)
             spoil(spoilt["spec"])
-            with self.subTest(complaint), self.assertRaisesRegex(ValueError, complaint):
+            with self.subTest(complaint), self.assertRaisesRegex((TypeError, ValueError), complaint):
                 check(spoilt, "V1alpha1ServingRuntime", "")
 
 
