@@ -177,6 +177,7 @@ func (s *session) handOver(x *exchange, response infer.Tensors) {
 		s.mu.Unlock()
 		if x.heldUp > holdUpLimit {
 			s.close(x, infer.Result{Err: infer.Errorf(infer.ErrUnavailable, "a request to model '%s' was ended: %w", s.name, errSlowClient)})
+			s.workers.Go(func() { _ = s.send(message{Kind: "cancel", ID: x.id}) }) // follow is still in emit
 		}
 	}
 }

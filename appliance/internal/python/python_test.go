@@ -13,6 +13,7 @@ import (
 	"gantry/internal/testenv"
 	"gantry/pipeline/infer"
 	"gantry/pipeline/infer/repository"
+	"gantry/pipeline/tensor"
 )
 
 func TestWhatAModelCanUse(t *testing.T) {
@@ -162,4 +163,33 @@ func TestAModelsOwnEnvironment(t *testing.T) {
 	if _, err := os.Stat(unpacked); err == nil || !strings.HasSuffix(unpacked, "/bin/python") {
 		t.Errorf("the model ran with %s, which should now be gone: %v", unpacked, err)
 	}
+}
+
+func TestAClientThatReadsNothingHoldsUpNoOther(t *testing.T) {
+	t.Parallel()
+	r := open(t, Options{}, map[string]string{"m/config.pbtxt": decoupled})
+	model, err := r.Acquire("m", 0)
+	r.must(err)
+	defer model.Release()
+	flood := tensor.FromElements([]byte(`def flood():
+    for i in range(3): send(reply("x" * (33 << 20)))
+    print("flooded")
+    while not request.is_cancelled(): send(reply("x" * (33 << 20)))
+threading.Thread(target=flood).start()`))
+	defer flood.Release()
+	resume, ended := make(chan struct{}), make(chan error)
+	go func() {
+		_, err := model.Infer(t.Context(), &infer.Request{Inputs: infer.Tensors{"IN": flood}, Emit: func(response infer.Tensors) error {
+			<-resume
+			response.Release()
+			return nil
+		}})
+		ended <- err
+	}()
+	r.log.Await(t, "text=flooded")
+	for r.run("m", "send(reply(threading.active_count()), FINAL)") != "3" { // the host's own threads
+		r.must(t.Context().Err())
+	}
+	close(resume)
+	expectError(t, <-ended, "hold up those of others")
 }
