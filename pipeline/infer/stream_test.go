@@ -10,15 +10,21 @@ import (
 
 	"gantry/internal/testexecutor"
 	"gantry/pipeline/infer"
+	"gantry/pipeline/tensor"
 )
 
-// counter is a decoupled model that sends 1 to x as y, each of the given length, from inside Execute.
+// counter is a decoupled model that sends 1 to x, each as the first value of a y of the given length, from inside Execute.
 func (r *rig) counter(length int64) *testexecutor.Executor {
 	e := echo("x", "y", -1)
 	e.Decoupled = true
 	e.Answer = func(request *infer.Request) infer.Result {
 		for i := range first(request.Inputs["x"]) {
-			if err := request.Emit(infer.Tensors{"y": r.filled(i+1, length)}); err != nil {
+			y, err := tensor.New(r.pool, tensor.Int32, length)
+			if err == nil {
+				tensor.Values[int32](y)[0] = i + 1
+				err = request.Emit(infer.Tensors{"y": y})
+			}
+			if err != nil {
 				return infer.Result{Err: err}
 			}
 		}

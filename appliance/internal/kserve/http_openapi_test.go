@@ -69,11 +69,12 @@ func TestOpenAPIDescribesEveryRouteAndItsAnswer(t *testing.T) {
 		s.postTo("/v2/repository/models/list/load", "").expect(200, "")
 		body := oneInput("FP32", "[1]", "[1]")
 		binary := s.post("list", "abcd", headerLength, "0")
-		if strings.HasSuffix(pattern, "/infer") {
+		switch {
+		case strings.HasSuffix(pattern, "/infer"):
 			binary.expectDescribed(document, method, pattern)
-		} else if strings.Contains(pattern, "/generate") {
+		case strings.Contains(pattern, "/generate"):
 			body = `{"x":1}`
-		} else {
+		default:
 			body = ""
 		}
 		got := s.send(method, examplePath.Replace(pattern), strings.NewReader(body))
