@@ -92,6 +92,7 @@ func loseRemoteServers(t *testing.T, lap float64, everyCrossing bool) {
 	common := []string{"servers", first.url + ", " + second.url, "check_interval", "100ms", "check_timeout", "30s", "camera_timeout", "30s"}
 	makeRemote(t, models, "yolov8s", append(common, "send", "jpeg", "fallback", "model.onnx")...)
 	makeRemote(t, models, "bare", append(common, "model", "yolov8s")...)
+	succeed(t, "model", "add", model, "--repository", models, "--name", "bare") // a remote model takes new versions too
 	source, dock := walkerCamera(t, "dock", lap, ", model: yolov8s")
 	yard := fmt.Sprintf("{name: yard, url: '%s', username: viewer, password: '%s', %s, model: bare}", source.url, password, walkerRules)
 	s.configure("mqtt: {url: 'tcp://%s'}\ncameras: [%s, %s]", broker.Address, dock, yard)

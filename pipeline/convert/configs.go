@@ -88,7 +88,7 @@ func (n *network) checkConfig(config *configpb.ModelConfig) error {
 	backend, platform, fileName := config.GetBackend(), config.GetPlatform(), config.GetDefaultModelFilename()
 	batches := config.GetMaxBatchSize() > 0
 	switch {
-	case backend != "" && backend != "onnxruntime":
+	case backend != "" && backend != "onnxruntime" && backend != "remote": // to that the file is a fallback, or tells the tensors
 		return fmt.Errorf("backend is %q, but the new version is an ONNX file; set it to onnxruntime", backend)
 	case platform != "" && platform != "onnxruntime_onnx":
 		return fmt.Errorf("platform is %q, but the new version is an ONNX file; set it to onnxruntime_onnx", platform)
