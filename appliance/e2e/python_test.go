@@ -46,8 +46,9 @@ func TestCamerasGoOnWhileAPythonModelHangsAndDies(t *testing.T) {
 
 	ask := func(mood string, status int, pattern string) []string {
 		t.Helper()
-		response := must(http.Post("http://"+box.address("http")+"/v2/models/moody/infer", "application/json",
-			strings.NewReader(`{"inputs":[{"name":"IN","datatype":"BYTES","shape":[1],"data":["`+mood+`"]}]}`)))(t)
+		response, err := http.Post("http://"+box.address("http")+"/v2/models/moody/infer", "application/json",
+			strings.NewReader(`{"inputs":[{"name":"IN","datatype":"BYTES","shape":[1],"data":["`+mood+`"]}]}`))
+		check(t, err)
 		defer response.Body.Close()
 		body := string(must(io.ReadAll(response.Body))(t))
 		found := regexp.MustCompile(pattern).FindStringSubmatch(body)

@@ -44,7 +44,7 @@ func TestWhatAModelCanUse(t *testing.T) {
 		`out = "waits for this call" in read(call("m", "").exec())`:                                                                    "True",
 		"import multiprocessing\nwith multiprocessing.get_context('fork').Pool(1) as pool: out = pool.map(abs, [-3])":                  "[3]",
 	} {
-		r.expect("m", code, want)
+		r.expect(code, want)
 	}
 	r.log.Await(t, "text=said")
 	r.log.Await(t, `level=WARN msg="python logged" model=m version=1 text=noted`)
@@ -52,18 +52,18 @@ func TestWhatAModelCanUse(t *testing.T) {
 		t.Error("the model's folder has changed")
 	}
 
-	pid := r.run("m", "out = os.getpid()")
-	r.refuse("m", `response = pb.InferenceResponse([pb.Tensor("OUT", np.zeros(2))])`, "gave output 'OUT' as FP64 [2], but describes it as BYTES [1]")
-	r.refuse("m", `pb.Tensor("OUT", np.zeros(2, complex))`, "complex128")
-	r.refuse("m", `pb.load_model("words")`, "not supported")
-	r.refuse("m", `response = 3`, "must return a list of InferenceResponse")
-	err := r.refuse("m", `response = pb.InferenceResponse(error=pb.TritonError("too dark", pb.TritonError.INVALID_ARG))`, "too dark")
-	if !errors.Is(err, infer.ErrInvalid) {
+	pid := r.run("out = os.getpid()")
+	r.refuse(`response = pb.InferenceResponse([pb.Tensor("OUT", np.zeros(2))])`, "gave output 'OUT' as FP64 [2], but describes it as BYTES [1]")
+	r.refuse(`pb.Tensor("OUT", np.zeros(2, complex))`, "complex128")
+	r.refuse(`pb.load_model("words")`, "not supported")
+	r.refuse(`response = 3`, "must return a list of InferenceResponse")
+	_, err := r.try(`response = pb.InferenceResponse(error=pb.TritonError("too dark", pb.TritonError.INVALID_ARG))`)
+	if expectError(t, err, "too dark"); !errors.Is(err, infer.ErrInvalid) {
 		t.Errorf("%v is not of the kind that the model chose", err)
 	}
-	r.expect("m", "out = os.getpid()", pid)
+	r.expect("out = os.getpid()", pid)
 
-	helper := r.run("m", `import subprocess; out = subprocess.Popen(["sleep", "600"]).pid`)
+	helper := r.run(`import subprocess; out = subprocess.Popen(["sleep", "600"]).pid`)
 	r.must(r.Close())
 	r.log.Await(t, "finalized m_0")
 	testbroker.Eventually(t, "the end of the model's processes", func() bool { return !running(pid) && !running(helper) })
@@ -72,29 +72,29 @@ func TestWhatAModelCanUse(t *testing.T) {
 func TestDecoupledResponses(t *testing.T) {
 	t.Parallel()
 	r := open(t, Options{}, map[string]string{"m/config.pbtxt": decoupled})
-	r.expect("m", "send(reply(1)); send(reply(2)); send(flags=FINAL)", "1,2")
-	r.expect("m", "send(None, FINAL)", "")
-	r.refuse("m", `send(reply(1)); send(pb.InferenceResponse(error=pb.TritonError("dry")), FINAL)`, "dry")
-	r.refuse("m", `send(pb.InferenceResponse([pb.Tensor("OUT", np.zeros(1))]))`, "describes it as BYTES")
-	r.refuse("m", "send(reply(1))", "dropped the request")
-	r.refuse("m", "threading.Thread(target=lambda send: 1 / 0, args=(send,)).start(); del send, request", "ZeroDivisionError", `"order.py", line 1`)
+	r.expect("send(reply(1)); send(reply(2)); send(flags=FINAL)", "1,2")
+	r.expect("send(None, FINAL)", "")
+	r.refuse(`send(reply(1)); send(pb.InferenceResponse(error=pb.TritonError("dry")), FINAL)`, "dry")
+	r.refuse(`send(pb.InferenceResponse([pb.Tensor("OUT", np.zeros(1))]))`, "describes it as BYTES")
+	r.refuse("send(reply(1))", "dropped the request")
+	r.refuse("threading.Thread(target=lambda given: 1 / 0, args=(request,)).start()", "ZeroDivisionError", `"order.py", line 1`)
 
 	// The first request outlives execute, and ends only after the second has run.
 	first := make(chan string)
 	go func() {
-		out, _ := r.try("m", `self.go = threading.Event(); print("waiting")
+		out, _ := r.try(`self.go = threading.Event(); print("waiting")
 threading.Thread(target=lambda: (self.go.wait(), send(reply("late"), FINAL))).start()`)
 		first <- out
 	}()
 	r.log.Await(t, "text=waiting")
-	r.expect("m", "self.go.set(); send(reply('early'), FINAL)", "early")
+	r.expect("self.go.set(); send(reply('early'), FINAL)", "early")
 	if out := <-first; out != "late" {
 		t.Errorf("the thread's response is %q", out)
 	}
 
 	ctx, leave := context.WithCancel(t.Context())
 	go func() {
-		out, _ := r.send(ctx, "m", "print('looping')\nwhile not request.is_cancelled(): time.sleep(0.005)\nprint('cancelled')", infer.Sequence{})
+		out, _ := r.send(ctx, "print('looping')\nwhile not request.is_cancelled(): time.sleep(0.005)\nprint('cancelled')", infer.Sequence{})
 		first <- out
 	}()
 	r.log.Await(t, "text=looping")
@@ -115,8 +115,8 @@ func TestAModelCompletesItsConfig(t *testing.T) {
     async def execute(self, requests):
         self.obey(requests[0])
 `})
-	r.expect("m", `send(reply(1)); send(reply('"decoupled":true' in self.args["model_config"]), FINAL)`, "1,True")
-	r.refuse("m", "{}[5]", "KeyError: 5", "Traceback")
+	r.expect(`send(reply(1)); send(reply('"decoupled":true' in self.args["model_config"]), FINAL)`, "1,True")
+	r.refuse("{}[5]", "KeyError: 5", "Traceback")
 }
 
 func TestLoadErrors(t *testing.T) {
@@ -158,7 +158,7 @@ func TestAModelsOwnEnvironment(t *testing.T) {
 	expectError(t, r.Load(t.Context(), "sent", upload), "uploading a model is switched off")
 
 	r.must(r.Load(t.Context(), "m", repository.Override{}))
-	unpacked := r.run("m", `out = os.environ["OWN"]`)
+	unpacked := r.run(`out = os.environ["OWN"]`)
 	r.must(r.Close())
 	if _, err := os.Stat(unpacked); err == nil || !strings.HasSuffix(unpacked, "/bin/python") {
 		t.Errorf("the model ran with %s, which should now be gone: %v", unpacked, err)
@@ -187,7 +187,7 @@ threading.Thread(target=flood).start()`))
 		ended <- err
 	}()
 	r.log.Await(t, "text=flooded")
-	for r.run("m", "send(reply(threading.active_count()), FINAL)") != "3" { // the host's own threads
+	for r.run("send(reply(threading.active_count()), FINAL)") != "3" { // the host's own threads
 		r.must(t.Context().Err())
 	}
 	close(resume)

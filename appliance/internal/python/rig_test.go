@@ -99,9 +99,9 @@ func (r *rig) write(name, content string) {
 	r.must(os.WriteFile(path, []byte(content), 0o644))
 }
 
-// send returns the texts of all the responses, with commas between.
-func (r *rig) send(ctx context.Context, name, code string, sequence infer.Sequence) (string, error) {
-	model, err := r.Acquire(name, 0)
+// send asks the model m, and returns the texts of all the responses, with commas between.
+func (r *rig) send(ctx context.Context, code string, sequence infer.Sequence) (string, error) {
+	model, err := r.Acquire("m", 0)
 	if err != nil {
 		return "", err
 	}
@@ -121,29 +121,28 @@ func (r *rig) send(ctx context.Context, name, code string, sequence infer.Sequen
 	return strings.Join(texts, ","), err
 }
 
-func (r *rig) try(name, code string) (string, error) {
-	return r.send(r.Context(), name, code, infer.Sequence{})
+func (r *rig) try(code string) (string, error) {
+	return r.send(r.Context(), code, infer.Sequence{})
 }
 
-func (r *rig) run(name, code string) string {
+func (r *rig) run(code string) string {
 	r.Helper()
-	out, err := r.try(name, code)
+	out, err := r.try(code)
 	r.must(err)
 	return out
 }
 
-func (r *rig) expect(name, code, want string) {
+func (r *rig) expect(code, want string) {
 	r.Helper()
-	if got := r.run(name, code); got != want {
+	if got := r.run(code); got != want {
 		r.Errorf("%s\ngave %q, want %q", code, got, want)
 	}
 }
 
-func (r *rig) refuse(name, code string, phrases ...string) error {
+func (r *rig) refuse(code string, phrases ...string) {
 	r.Helper()
-	_, err := r.try(name, code)
+	_, err := r.try(code)
 	expectError(r.T, err, phrases...)
-	return err
 }
 
 func expectError(t *testing.T, err error, phrases ...string) {

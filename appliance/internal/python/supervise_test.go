@@ -13,7 +13,7 @@ import (
 func TestAFailingModelIsRestarted(t *testing.T) {
 	t.Parallel()
 	r := open(t, Options{}, map[string]string{"m/config.pbtxt": textIO})
-	pid := r.run("m", "out = os.getpid()")
+	pid := r.run("out = os.getpid()")
 	for _, c := range []struct {
 		code    string
 		phrases []string
@@ -23,8 +23,8 @@ func TestAFailingModelIsRestarted(t *testing.T) {
 		{"os._exit(3)", []string{"died (exit status 3)"}},
 		{"os.write(3, b'not a message'); time.sleep(600)", []string{"sent what cannot be taken"}},
 	} {
-		r.refuse("m", c.code, c.phrases...)
-		next := r.run("m", "out = os.getpid()")
+		r.refuse(c.code, c.phrases...)
+		next := r.run("out = os.getpid()")
 		if running(pid) {
 			t.Errorf("after %q, process %s still runs", c.code, pid)
 		}
@@ -32,14 +32,15 @@ func TestAFailingModelIsRestarted(t *testing.T) {
 	}
 
 	r.write("m/1/.broken", "")
-	r.refuse("m", "os._exit(0)", "died")
-	if err := r.refuse("m", "out = 1", "is down", "OSError: no licence"); !errors.Is(err, infer.ErrUnavailable) {
+	r.refuse("os._exit(0)", "died")
+	_, err := r.try("out = 1")
+	if expectError(t, err, "is down", "OSError: no licence"); !errors.Is(err, infer.ErrUnavailable) {
 		t.Errorf("%v is not of the kind that a client retries", err)
 	}
 	r.log.Await(t, "restart_in=250ms")
 	r.must(os.Remove(r.dir + "/m/1/.broken"))
 	testbroker.Eventually(t, "the model's return", func() bool {
-		_, err := r.try("m", "out = 1")
+		_, err := r.try("out = 1")
 		return err == nil
 	})
 }
@@ -53,8 +54,8 @@ func TestAHangSaysWhere(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			r := open(t, Options{Timeout: time.Second}, map[string]string{"m/config.pbtxt": c.config})
-			r.refuse("m", c.code, "model 'm' hung", "time limit of 1s", `"order.py", line 2`)
-			r.expect("m", "send(reply('back'), FINAL)", "back")
+			r.refuse(c.code, "model 'm' hung", "time limit of 1s", `"order.py", line 2`)
+			r.expect("send(reply('back'), FINAL)", "back")
 		})
 	}
 }
@@ -65,7 +66,7 @@ func TestASequenceKeepsItsProcess(t *testing.T) {
 		"m/config.pbtxt": textIO + "instance_group { count: 2 kind: KIND_CPU } sequence_batching { max_sequence_idle_microseconds: 600000000 }",
 	})
 	step := func(id uint64, start bool, code string) (string, error) {
-		return r.send(t.Context(), "m", code, infer.Sequence{Number: id, Start: start})
+		return r.send(t.Context(), code, infer.Sequence{Number: id, Start: start})
 	}
 	pids := map[uint64]string{}
 	for _, id := range []uint64{1, 2, 2, 2, 1, 1, 2} {

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+import traceback
 from collections.abc import Iterable
 from typing import Any
 
@@ -89,6 +90,12 @@ class InferenceResponseSender:
 
 
 def note_thread_failure(args: threading.ExceptHookArgs) -> None:
+    """Fails the requests that the thread was working on: those in its variables now, and any that end with it."""
     if args.exc_value is not None and not isinstance(args.exc_value, SystemExit):
         this_thread.failure = describe(args.exc_value)
         link.send({"kind": "log", "level": "error", "text": "a thread raised " + this_thread.failure})
+        for frame, _ in traceback.walk_tb(args.exc_traceback):
+            for value in list(frame.f_locals.values()):
+                sender = value._sender if type(value).__module__ == "gantry_request" and hasattr(value, "_sender") else value
+                if isinstance(sender, InferenceResponseSender):
+                    sender._fail(this_thread.failure)
