@@ -54,7 +54,8 @@ func TestTheServingRuntimesArgumentsServe(t *testing.T) {
 		container.Args[i] = regexp.MustCompile(`-port=\d+`).ReplaceAllString(arg, "-port=0")
 	}
 	pod := ready(prepare(t, append(container.Args, "--engine", engine)...))
-	probe := must(http.Get("http://" + pod.address("http") + container.Probe.Get.Path))(t)
+	probe, err := http.Get("http://" + pod.address("http") + container.Probe.Get.Path)
+	check(t, err)
 	if probe.Body.Close(); probe.StatusCode != http.StatusOK || !strings.Contains(pod.metrics(), "nv_inference_count") {
 		t.Errorf("the probe got %s", probe.Status)
 	}
