@@ -6,6 +6,7 @@ import (
 	"net/http"
 
 	"gantry/appliance/internal/canary"
+	"gantry/appliance/internal/remote"
 	"gantry/pipeline/infer"
 	"gantry/pipeline/infer/repository"
 )
@@ -36,7 +37,9 @@ func (c *call) infer(ctx context.Context) (results infer.Tensors, err error) {
 		results, err = model.Infer(ctx, &request)
 		return err
 	}
-	err = canaries.Serve(ctx, canary.Request{Model: c.acquired, Named: c.named, Sequence: c.request.Sequence, Attempt: attempt})
+	// Another box's camera counts with the stable version, as one of this box does.
+	named := c.named || c.request.Parameters[remote.CameraParameter] == true
+	err = canaries.Serve(ctx, canary.Request{Model: c.acquired, Named: named, Sequence: c.request.Sequence, Attempt: attempt})
 	return results, err
 }
 

@@ -40,8 +40,10 @@ type executor struct {
 	fallback    *fallback // nil if there is none
 	sequences   sequences
 
-	stop     context.CancelFunc
-	watchers sync.WaitGroup
+	// life ends the tasks: the servers' watchers, and cameras' attempts.
+	life  context.Context
+	stop  context.CancelFunc
+	tasks sync.WaitGroup
 
 	retries, fallbacks, unserved atomic.Uint64
 	spilled                      atomic.Pointer[time.Time] // when the fallback last took a request, or nil if a server has since
@@ -97,10 +99,9 @@ func (e *executor) start(ctx context.Context, spec infer.Spec) (err error) {
 		checks.Go(func() { e.check(ctx, s) })
 	}
 	checks.Wait()
-	life, stop := context.WithCancel(context.WithoutCancel(ctx))
-	e.stop = stop
+	e.life, e.stop = context.WithCancel(context.WithoutCancel(ctx))
 	for _, s := range e.pool.servers {
-		e.watchers.Go(func() { e.watch(life, s) })
+		e.tasks.Go(func() { e.watch(e.life, s) })
 	}
 	return ctx.Err()
 }
@@ -119,7 +120,7 @@ func (e *executor) Execute(batch []*infer.Request) []infer.Result {
 func (e *executor) Close() error {
 	e.backend.forget(e)
 	e.stop()
-	e.watchers.Wait()
+	e.tasks.Wait()
 	e.pool.close()
 	return e.fallback.close()
 }

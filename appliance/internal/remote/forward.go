@@ -17,6 +17,8 @@ const (
 	// trailParameter lists the remote models that a request has passed through. Ensembles hand it on to their steps.
 	trailParameter = "gantry_via"
 	maxHops        = 4
+	// CameraParameter marks a camera's picture, which the server must keep from its canary.
+	CameraParameter = "gantry_camera"
 	// loopPhrase is how a server that has found a loop says so to those before it.
 	loopPhrase = "forwarding loop"
 )
@@ -46,6 +48,9 @@ func (e *executor) newCall(request *infer.Request) (*call, error) {
 	}}
 	maps.Copy(c.Parameters, request.Parameters)
 	c.Parameters[trailParameter] = strings.Join(append(trail, e.mark), " ")
+	if c.Live {
+		c.Parameters[CameraParameter] = true
+	}
 	for _, info := range e.description.Outputs {
 		c.Outputs = append(c.Outputs, info.Name)
 	}
@@ -65,6 +70,9 @@ func (e *executor) infer(ctx context.Context, request *infer.Request) (infer.Ten
 	}
 	if c.Sequence.Number != 0 || c.Sequence.Text != "" {
 		return e.inferInSequence(ctx, c)
+	}
+	if c.Live && !e.description.Decoupled {
+		return e.hedge(ctx, c)
 	}
 	outputs, _, err := e.forward(ctx, c)
 	return outputs, err
@@ -87,15 +95,23 @@ func (e *executor) forward(ctx context.Context, c *call) (infer.Tensors, *server
 			return outputs, s, err
 		}
 		failures[s] = err
-		e.retryLog.warn(e.log, "a remote request failed, and goes elsewhere if it can", "err", err)
+		e.logRetry(err)
 	}
 	why := e.pool.explain(failures)
 	if e.fallback == nil {
-		e.unserved.Add(1)
-		return nil, nil, infer.Errorf(infer.ErrUnavailable, "no server can run model '%s': %s", e.name, why)
+		return nil, nil, e.noServer(why)
 	}
 	outputs, err := e.fallBack(ctx, c, why)
 	return outputs, nil, err
+}
+
+func (e *executor) logRetry(err error) {
+	e.retryLog.warn(e.log, "a remote request failed, and goes elsewhere if it can", "err", err)
+}
+
+func (e *executor) noServer(why string) error {
+	e.unserved.Add(1)
+	return infer.Errorf(infer.ErrUnavailable, "no server can run model '%s': %s", e.name, why)
 }
 
 // mayRetry is false for the caller's mistake, and for a model that ran and failed, as the next would do the same.
@@ -134,7 +150,9 @@ func (e *executor) attempt(ctx context.Context, s *server, c *call) (outputs inf
 	outputs, err = e.exchange(ctx, s, c)
 	switch {
 	case err == nil:
-		verdict = served
+		if verdict = served; c.Live {
+			s.noteTook(time.Since(began))
+		}
 		if e.spilled.Swap(nil) != nil {
 			e.fallbackLog.over(e.log, "a server is answering again in place of the fallback", "server", s.address.String())
 		}

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"gantry/appliance/internal/canary"
 	"gantry/pipeline/infer"
 )
 
@@ -247,5 +248,35 @@ func TestADecoupledModelMovesOnlyBeforeItsFirstResponse(t *testing.T) {
 	a.rpc.Stop()
 	if end := <-held; !strings.Contains(end, a.grpc) || len(heard) != 0 {
 		t.Errorf("got %q, and %d more responses", end, len(heard))
+	}
+}
+
+func TestACameraDoesNotWaitOutALateServer(t *testing.T) {
+	t.Parallel()
+	a, b := server(t, "a"), server(t, "b")
+	f := front(t, remoteConfig("servers", a.http+","+b.http, "fallback", "spare", "camera_timeout", "4s"))
+	look := func() string { return <-f.later(t.Context(), "", infer.Request{Live: true}) }
+	for look() != "b" { // it is a's turn next
+	}
+	a.fail("/infer", hang)
+	if who := look(); who != "b" || f.metric("in_flight", a.http) != 1 {
+		t.Errorf("%s answered, with %g in flight at the late server", who, f.metric("in_flight", a.http))
+	}
+	b.fail("/infer", hang)
+	if who := look(); who != "front" || f.metric("in_flight", b.http) != 1 {
+		t.Errorf("%s answered, with %g in flight at the late server", who, f.metric("in_flight", b.http))
+	}
+}
+
+func TestACameraIsNeverAnsweredByAServersCanary(t *testing.T) {
+	a := newNode(t, "a").open(map[string]string{"m": `backend: "test"`, "m/2/canary.json": ""})
+	order := must(canary.ParseOrder([]byte(`{"share_percent":100}`)))
+	must(a.canaries.Do(t.Context(), canary.Start, "m", order))
+	f := front(t, remoteConfig("servers", a.http+","+a.grpc))
+	for _, live := range []bool{true, true, false} {
+		must(f.send(t.Context(), "", infer.Request{Live: live}))
+	}
+	if answered := a.canaries.Statuses()[0].Trial.Answered; answered != 1 {
+		t.Errorf("the canary answered %d requests, and one was no camera's", answered)
 	}
 }

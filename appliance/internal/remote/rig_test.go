@@ -16,6 +16,7 @@ import (
 	"go.uber.org/goleak"
 	"google.golang.org/grpc"
 
+	"gantry/appliance/internal/canary"
 	"gantry/appliance/internal/kserve"
 	"gantry/appliance/internal/remote"
 	"gantry/appliance/internal/testbroker"
@@ -59,6 +60,7 @@ type node struct {
 	*testing.T
 	name, dir        string
 	repo             *repository.Repository
+	canaries         *canary.Manager
 	backend          *remote.Backend
 	log              testbroker.Log
 	web              *httptest.Server
@@ -115,13 +117,15 @@ func (n *node) open(configs map[string]string, adjust ...func(*repository.Option
 		change(&options)
 	}
 	n.repo = must(repository.Open(n.Context(), options))
-	api, listener := kserve.New(n.repo, kserve.Options{Log: log}), must(net.Listen("tcp", "127.0.0.1:0"))
+	n.canaries = canary.New(n.repo, canary.Options{Log: log})
+	api, listener := kserve.New(n.repo, kserve.Options{Log: log, Canaries: n.canaries}), must(net.Listen("tcp", "127.0.0.1:0"))
 	n.handler.Store(api.HTTP().ServeHTTP)
 	n.rpc, n.grpc = api.GRPC(), "grpc://"+listener.Addr().String()
 	go func() { _ = n.rpc.Serve(listener) }()
 	n.Cleanup(func() {
 		n.rpc.Stop()
 		api.Close()
+		n.canaries.Close()
 		if err := n.repo.Close(); err != nil {
 			n.Error(err)
 		}

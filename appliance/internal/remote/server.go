@@ -16,6 +16,7 @@ type server struct {
 	address                  v2client.Address
 	link                     atomic.Pointer[link]
 	sentBytes, receivedBytes atomic.Uint64
+	usual                    atomic.Int64 // nanoseconds that a camera's picture takes, or 0 before the first
 	outLog, tokenLog         foldedLog
 	token                    string // the last that could be read; only the server's watcher uses it
 	health
