@@ -110,7 +110,7 @@ func (c *Camera) runModel(ctx context.Context, i int, picture *vision.Picture) e
 func (c *Camera) passTurn(next *served) {
 	present := c.turn
 	if c.turn = nil; next != nil {
-		c.turn = next.turns.ask(c.config.Priority)
+		c.turn = next.turns().ask(c.config.Priority)
 	}
 	present.end()
 }

@@ -77,7 +77,7 @@ func (c *Camera) shed(counter *uint64, pictures int, now time.Time) {
 	c.lastShed = now
 	c.health.lapses.lose(now)
 	for _, model := range c.models {
-		model.turns.noteShed(c.config.Priority, now)
+		model.turns().noteShed(c.config.Priority, now)
 	}
 }
 

@@ -41,7 +41,7 @@ func (d *Detector) Precision() string { return d.latest.Load().network.Precision
 func (d *Detector) Fit() decode.Fit { return d.latest.Load().fit }
 
 // Capacity is how many pictures the network can usefully work on at once.
-func (d *Detector) Capacity() int { return d.capacity }
+func (d *Detector) Capacity() int { return d.latest.Load().capacity() }
 
 // Detect returns the objects in a picture, which it borrows: best first, and never nil.
 // It goes straight to the model's queue, as an API call does, without waiting for a camera's turn.

@@ -60,7 +60,7 @@ func TestHighCameraMakesUpForALongWait(t *testing.T) {
 		high := r.start(CameraConfig{Source: &feed{period: 40 * ms}, FPS: 5, Priority: PriorityHigh})
 		time.Sleep(150 * ms)
 		for range 10 { // a lower camera's slow turn, across two of its periods
-			turn := r.detector.turns.ask(PriorityLow)
+			turn := r.detector.turns().ask(PriorityLow)
 			time.Sleep(300 * ms)
 			turn.end()
 			time.Sleep(700 * ms)
@@ -154,7 +154,7 @@ func TestModelsOfTheCPUEngineShareOneProcessor(t *testing.T) {
 	s.must(err)
 	other, err := NewDetector(t.Context(), latest.repo, "net")
 	s.must(err)
-	if latest.turns.processor != other.turns.processor || latest.turns.processor == newRig(t, 0).detector.turns.processor {
+	if latest.turns().processor != other.turns().processor || latest.turns().processor == newRig(t, 0).detector.turns().processor {
 		t.Error("the processor does not follow the engine")
 	}
 }

@@ -39,14 +39,14 @@ type edition struct {
 	confidence float32
 	// boxSpace is nil unless the ensemble gives its boxes in the pixels of this network's input.
 	boxSpace *builtin.Network
+	// turns are those of the edition before, unless this one runs elsewhere or takes another number of pictures at once.
+	turns *turns
 }
 
 // served is a model as cameras use it: they take turns at it, and follow it when the repository replaces it.
 type served struct {
-	name     string
-	capacity int
-	turns    *turns
-	latest   atomic.Pointer[edition]
+	name   string
+	latest atomic.Pointer[edition]
 
 	// repo is nil for a pinned version, which is held for good.
 	repo *repository.Repository
@@ -57,18 +57,32 @@ type served struct {
 }
 
 func newServed(name string, first *edition) *served {
-	batch := max(first.maxBatch, 1)
-	if first.network.UsefulBatchSize > 0 {
-		batch = min(batch, first.network.UsefulBatchSize)
-	}
-	s := &served{name: name, capacity: max(first.network.Instances, 1) * batch}
-	s.turns = &turns{processor: processorOf(first.network.Cores), free: s.capacity}
-	if first.network.Cores != nil {
-		s.turns.crowded = s.capacity
-	}
-	s.latest.Store(first)
+	s := &served{name: name}
+	s.adopt(first)
 	return s
 }
+
+func (e *edition) capacity() int {
+	batch := max(e.maxBatch, 1)
+	if e.network.UsefulBatchSize > 0 {
+		batch = min(batch, e.network.UsefulBatchSize)
+	}
+	return max(e.network.Instances, 1) * batch
+}
+
+// adopt makes an edition the latest. A camera that has asked for a turn at the one before still takes that.
+func (s *served) adopt(e *edition) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if last := s.latest.Load(); last != nil && last.capacity() == e.capacity() && last.network.Cores == e.network.Cores {
+		e.turns = last.turns
+	} else if e.turns = (&turns{processor: processorOf(e.network.Cores), free: e.capacity()}); e.network.Cores != nil {
+		e.turns.crowded = e.capacity()
+	}
+	s.latest.Store(e)
+}
+
+func (s *served) turns() *turns { return s.latest.Load().turns }
 
 func openServed(ctx context.Context, repo *repository.Repository, model string, read func(*repository.Model) (*edition, error)) (*served, error) {
 	ensemble, pinned, err := findEnsemble(ctx, repo, model)
@@ -109,6 +123,9 @@ func findEnsemble(ctx context.Context, repo *repository.Repository, model string
 
 // readNetwork takes everything from the ensemble's own steps, which its config may hold at an older version.
 func readNetwork(ensemble *repository.Model) (*edition, *repository.Model, error) {
+	if ensemble.Description().Decoupled {
+		return nil, nil, fmt.Errorf("%s is decoupled, and a camera needs one answer to each picture; remove model_transaction_policy from its steps", ensemble.Name())
+	}
 	members := ensemble.Steps()
 	at := slices.IndexFunc(members, func(step *repository.Model) bool { return step.Description().Engine != "" })
 	if at < 0 {
@@ -134,7 +151,7 @@ func (s *served) infer(ctx context.Context, picture *vision.Picture, parameters 
 			if e, err = s.successor(ensemble); err != nil {
 				return nil, nil, err
 			}
-			s.latest.Store(e)
+			s.adopt(e)
 		}
 	}
 	inputs, err := steps.PictureInputs(picture)
@@ -175,7 +192,7 @@ func (s *served) use(label string) {
 // Admit returns an error if the model would replace this one, and its cameras could not go on with it.
 // It suits repository.Options.Admit.
 func (s *served) Admit(model *repository.Model) error {
-	if s.repo == nil || model.Name() != s.name+ensembleSuffix || model.Version() < s.version() {
+	if s.repo == nil || model.Name() != s.name+ensembleSuffix || model.Version() < s.version() && !s.heldBack() {
 		return nil
 	}
 	_, err := s.successor(model)
@@ -183,6 +200,11 @@ func (s *served) Admit(model *repository.Model) error {
 }
 
 func (s *served) version() int64 { return s.latest.Load().ensemble.(*repository.Model).Version() }
+
+// heldBack reports whether the version that runs is on its way out, so that an earlier one is loaded for no mere pin.
+func (s *served) heldBack() bool {
+	return slices.ContainsFunc(s.repo.Held(), func(h repository.Held) bool { return h.Name == s.name && h.Version == s.version() })
+}
 
 // Labels are the names of the model's classes, by class id. An id that stands for nothing has an empty one.
 func (s *served) Labels() []string { return slices.Clone(s.latest.Load().labels) }

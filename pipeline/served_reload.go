@@ -22,7 +22,7 @@ func (s *served) follow() error {
 	}
 	e, err := s.successor(ensemble)
 	if err == nil {
-		s.latest.Store(e)
+		s.adopt(e)
 	}
 	return err
 }

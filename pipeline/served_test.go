@@ -145,3 +145,28 @@ func TestDetectorKnowsTheConfidenceOfItsModel(t *testing.T) {
 		t.Errorf("confidence %v", detector.latest.Load().confidence)
 	}
 }
+
+func TestTurnsFollowAModelThatMovesElsewhere(t *testing.T) {
+	local := infer.Description{Instances: 2, Cores: new(infer.Cores)}
+	s := newServed("net", &edition{network: local})
+	first := s.turns()
+	if s.adopt(&edition{network: local}); s.turns() != first {
+		t.Error("a new version on the same engine lost the cameras' places")
+	}
+	if s.adopt(&edition{network: infer.Description{Instances: 64}}); s.turns().free != 64 || s.turns().processor == first.processor {
+		t.Errorf("on remote servers: %+v", s.turns())
+	}
+}
+
+func TestAnEarlierVersionThatLacksALabelInUseIsNotGoneBackTo(t *testing.T) {
+	s := newShelf(t, testmodel.Options{Size: 160, Labels: []string{"person"}}, testmodel.Options{Size: 160})
+	detector, err := s.detector()
+	s.must(err)
+	detector.use("car")
+	earlier, err := detector.repo.Pin(t.Context(), "net_pipeline", 1)
+	s.must(err)
+	defer earlier.Release()
+	s.must(detector.Admit(earlier))
+	s.must(os.WriteFile(filepath.Join(s.dir, "net", "2", repository.HoldFile), nil, 0o600))
+	expectError(t, detector.Admit(earlier), `no label "car"`)
+}

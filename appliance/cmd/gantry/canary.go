@@ -15,7 +15,7 @@ type canaryCommand struct {
 	Start    canaryStartCommand    `cmd:"" help:"Give a held-back version a share of the API's requests, or a camera's pictures."`
 	Status   canaryStatusCommand   `cmd:"" help:"Show the versions that are held back, and how each canary does."`
 	Promote  canaryPromoteCommand  `cmd:"" help:"Make the canary the version that serves, cameras included."`
-	Rollback canaryRollbackCommand `cmd:"" help:"Take the canary out of service, and keep it out."`
+	Rollback canaryRollbackCommand `cmd:"" help:"Take the canary out of service and keep it out, or undo a promotion."`
 }
 
 // canaryServer is the flags that all four have.
@@ -77,7 +77,7 @@ func (s canaryServer) run(ctx context.Context, act, model string, order canary.O
 // canaryTarget names a version.
 type canaryTarget struct {
 	Model   string       `arg:"" help:"The model's name."`
-	Version int64        `placeholder:"N" help:"The default is the running canary, or else the latest that is held back. One that was rolled back must be named."`
+	Version int64        `placeholder:"N" help:"The default is the running canary, or else the latest that is held back. One that was rolled back must be named. A rollback may name the one that serves."`
 	Server  canaryServer `embed:""`
 }
 

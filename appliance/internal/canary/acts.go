@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"gantry/pipeline/infer"
+	"gantry/pipeline/infer/repository"
 )
 
 // The acts.
@@ -32,6 +33,11 @@ func (m *Manager) Do(ctx context.Context, act, model string, order Order) (Statu
 	}
 	if m == nil {
 		return Status{}, infer.Errorf(errors.ErrUnsupported, "this server runs no canaries")
+	}
+	if act == Rollback {
+		if serving := m.servingMeant(model, order.Version); serving != nil {
+			return m.demote(ctx, serving)
+		}
 	}
 	h, t, err := m.find(act, model, order.Version)
 	if err != nil {
@@ -67,9 +73,11 @@ func (m *Manager) find(act, model string, version int64) (heldVersion, *trial, e
 	if t := m.running(model); t != nil && (version == 0 || version == t.Version) {
 		return heldVersion{Held: t.Held}, t, nil
 	}
+	serving := m.statusOf(heldVersion{Held: repository.Held{Name: model}}).Serving
 	for _, h := range slices.Backward(all) {
 		switch {
 		case h.Name != model || version != 0 && version != h.Version:
+		case version == 0 && act == Rollback && h.Version < serving: // it would read as if the one that serves had gone
 		case version != 0 || act == Rollback:
 			return h, nil, nil
 		case h.State == RolledBack:
@@ -79,6 +87,9 @@ func (m *Manager) find(act, model string, version int64) (heldVersion, *trial, e
 		default:
 			return h, nil, nil
 		}
+	}
+	if act == Rollback && version == 0 && serving != 0 {
+		return heldVersion{}, nil, infer.Errorf(infer.ErrNotFound, "no version of %s after %d is held back; to roll back that one, which serves, name its version", model, serving)
 	}
 	which := "no version"
 	if version != 0 {
@@ -117,8 +128,7 @@ func (m *Manager) start(ctx context.Context, h heldVersion, plan Plan) (*trial, 
 
 // begin starts the trial's goroutine, which from then on is the only one to write its hold file.
 func (m *Manager) begin(h heldVersion, plan Plan, onlyPromote bool) (*trial, error) {
-	root := filepath.Dir(filepath.Dir(filepath.Dir(h.File)))
-	if slices.ContainsFunc(m.options.Mirrors, func(dir string) bool { return filepath.Clean(dir) == root }) {
+	if m.isMirrored(h.Held) {
 		return nil, invalid("%s is in S3, where Gantry cannot record a promotion; serve it from a folder, or remove the version's canary.json in the bucket", h.Name)
 	}
 	m.mu.Lock()
@@ -137,19 +147,30 @@ func (m *Manager) begin(h heldVersion, plan Plan, onlyPromote bool) (*trial, err
 	return t, nil
 }
 
+func (m *Manager) isMirrored(h repository.Held) bool {
+	root := filepath.Dir(filepath.Dir(filepath.Dir(h.File)))
+	return slices.ContainsFunc(m.options.Mirrors, func(dir string) bool { return filepath.Clean(dir) == root })
+}
+
 // reject rolls back a version that has no trial, so that no later act takes it unless it is named.
 func (m *Manager) reject(h heldVersion) Status {
 	if h.State != RolledBack {
-		h.Outcome = outcome(RolledBack, causeCommand, "by command")
-		m.noteOutcome(h.Held, h.Outcome)
-		m.mu.Lock()
-		if t := m.last[h.Name]; t != nil && t.Held == h.Held && isClosed(t.settled) {
-			delete(m.last, h.Name)
-		}
-		m.mu.Unlock()
-		m.list()
+		h.Outcome = m.noteRejection(h.Held)
 	}
 	return m.statusOf(h)
+}
+
+// noteRejection also forgets a promotion, so that a rollback which is repeated goes no further back.
+func (m *Manager) noteRejection(h repository.Held) Outcome {
+	o := outcome(RolledBack, causeCommand, "by command")
+	m.noteOutcome(h, o)
+	m.mu.Lock()
+	if t := m.last[h.Name]; t != nil && isClosed(t.settled) && (t.Held == h || t.outcome().State == Promoted) {
+		delete(m.last, h.Name)
+	}
+	m.mu.Unlock()
+	m.list()
+	return o
 }
 
 // await returns an error unless the trial reaches the step in the wanted state.

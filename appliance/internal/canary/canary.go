@@ -25,6 +25,8 @@ type Options struct {
 	Log *slog.Logger
 	// Cameras, unless nil, names those that follow a model's serving version.
 	Cameras func(model string) []string
+	// Pinning, unless nil, names those that pin a version.
+	Pinning func(model string, version int64) []string
 	// Mirrors are the repositories that are only copies, in which a promotion would not last.
 	Mirrors []string
 }

@@ -332,3 +332,32 @@ func TestRecordFormat1(t *testing.T) {
 		t.Errorf("wrote %s, %v", written, err)
 	}
 }
+
+func TestARollbackUndoesAPromotionOnce(t *testing.T) {
+	r := newRig(t, "")
+	expectError(t, r.do(Rollback, `{"version":1}`), "no earlier version")
+	r.check(r.do(Promote, ""))
+	r.loads.Store(1, func(*testexecutor.Executor) error { return errBroken })
+	expectError(t, r.do(Rollback, ""), "broken")
+	r.loads.Delete(1)
+	r.options.Pinning = func(string, int64) []string { return []string{"dock"} }
+	expectError(t, r.do(Rollback, ""), "pin it: dock")
+	r.options.Pinning = nil
+	if r.share(1) != 1 || len(r.repo.Held()) != 0 {
+		t.Error("a refused rollback changed something")
+	}
+	for _, next := range []func(){func() {}, r.restart} {
+		r.check(r.do(Rollback, ""))
+		next()
+		if r.expect(RolledBack, causeCommand); r.share(5) != 0 {
+			t.Error("version 2 still answers")
+		}
+	}
+	r.check(r.do(Promote, `{"version":2}`))
+	r.restart()
+	expectError(t, r.do(Rollback, ""), "name its version")
+	r.check(r.do(Rollback, `{"version":2}`))
+	if r.expect(RolledBack, causeCommand); r.share(5) != 0 {
+		t.Error("version 2 still answers")
+	}
+}

@@ -32,6 +32,7 @@ type Plan struct {
 // Order is what an act takes beside the model's name. Only a start reads the Plan.
 type Order struct {
 	// Version 0 is the running canary, or else the latest that is held and has not been rolled back.
+	// A rollback may also name the version that serves.
 	Version int64 `json:"version"`
 	Plan
 }

@@ -273,7 +273,7 @@ paths:
       operationId: rollbackCanary
       tags: [model-repository]
       x-role: administer
-      summary: Take a canary out of service
+      summary: Take a canary out of service, or undo a promotion
       requestBody: {$ref: "#/components/requestBodies/CanaryOrder"}
       responses: {"200": {$ref: "#/components/responses/Canary"}, default: {$ref: "#/components/responses/Error"}}
   /v2/systemsharedmemory/status:

@@ -165,7 +165,7 @@ func (s *service) start(ctx context.Context, systemd daemon.Notifier) (cameras [
 	}); err != nil {
 		return nil, err
 	}
-	s.canaries = canary.New(s.repository, canary.Options{Log: s.log, Cameras: s.camerasFollowing})
+	s.canaries = canary.New(s.repository, canary.Options{Log: s.log, Cameras: s.camerasFollowing, Pinning: s.camerasPinning})
 	return s.prepareCameras(ctx, s.config)
 }
 
