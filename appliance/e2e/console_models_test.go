@@ -50,6 +50,7 @@ func TestConsoleShowsModelsAndTheBoxesInAPicture(t *testing.T) {
 	check(t, os.MkdirAll(filepath.Join(broken, "1"), 0o755))
 	check(t, os.WriteFile(filepath.Join(broken, "config.pbtxt"), []byte("max_batch_size: many"), 0o644))
 	s.addModel("colour", s.write("colour.onnx", testmodel.Classifier(32)), "--labels", s.write("labels.txt", []byte("red\ngreen\nblue\n")))
+	s.addModel("yolov8s", seededModel(t), "--canary")
 	s.configure("%s", settings)
 	page := s.run().visit("#/models")
 	logIn(page, viewer)
@@ -58,12 +59,15 @@ func TestConsoleShowsModelsAndTheBoxesInAPicture(t *testing.T) {
 	order := testbrowser.Eval[[]string](page, `[...document.querySelectorAll("#models tbody")].map((group) => [...group.querySelectorAll("[data-model]")].map((row) => row.dataset.model).join(" "))`)
 	want := []string{
 		"<b>broken", "colour_pipeline colour_decode colour_preprocess colour colour_classify", "yolov8s_pipeline yolov8s_decode yolov8s_letterbox yolov8s yolov8s_nms",
+		"yolov8s",
 	}
 	if !slices.Equal(order, want) {
 		t.Errorf("the groups are %q", order)
 	}
 	page.AwaitText(".models-reason", "many")
+	page.AwaitText("#models tbody:last-child", "held back")
 	page.Screenshot("models-empty")
+	s.canary("start", "yolov8s", "--share", "0.001")
 
 	dir, card := t.TempDir(), turnedCard(t)
 	upload := func(name string, content []byte) {
@@ -121,6 +125,14 @@ func TestConsoleShowsModelsAndTheBoxesInAPicture(t *testing.T) {
 	page.AwaitText(`#answer[data-state="done"]`, "pasted.jpg · 180 × 320")
 
 	page.TabTo("select[name=model]", "")
-	page.Press(testbrowser.Down)
+	page.Await(`document.querySelectorAll("select[name=model] option").length == 3`)
+	page.Press(testbrowser.Down + testbrowser.Down)
 	page.AwaitText(`#answer[data-state="done"]`, ", with confidence ")
+
+	page.AwaitText("#models tbody:last-child", "canary")
+	page.Screenshot("models-canary")
+	if got := testbrowser.Eval[string](page, `[...document.querySelectorAll("select[name=model] option")].map((o) => o.value).join(" ")`); got != "yolov8s yolov8s:2 colour" ||
+		page.Count("#models tbody:last-child .badge") != 5 || page.Count("#models .badge.warn") != 5 {
+		t.Errorf("beside a canary the models to try are %q, and the table is %s", got, page.Text("#models"))
+	}
 }

@@ -167,12 +167,12 @@ func expectBoxFaults(t *testing.T, c *consoleSite, page *testbrowser.Page) {
 	c.reload("no_such_key: 1")
 	// A test machine has neither a GPU nor a full disk.
 	testbrowser.Eval[bool](page, `!!(pretended = {engine: "cpu,cuda", precision: "fp16,fp32", cpu_fallback: true,
-		passed_over: [{model: "ppe", engine: "cuda", reason: "out of memory"}], store: {backlog: 1234, alarm: "disk_full"},
+		passed_over: [{model: "far", engine: "remote", reason: "refused"}, {model: "ppe", engine: "cuda", reason: "out of memory"}], store: {backlog: 1234, alarm: "disk_full"},
 		gpus: [{load_percent: 31, memory_used_bytes: 1.2e9, memory_total_bytes: null}]})`)
 	for _, text := range []string{"Not connected", "CPU, CUDA · fp16, fp32", "31% load", "1.2 GB of ?", "1,234 events unsent"} {
 		page.AwaitText(".box-facts", text)
 	}
-	for _, text := range []string{"no_such_key", "fallen back to the CPU", "ppe is not on CUDA: out of memory", "The disk is full"} {
+	for _, text := range []string{"no_such_key", "far: refused", "fallen back to the CPU", "ppe is not on CUDA: out of memory", "The disk is full"} {
 		page.AwaitText(".box-notices", text)
 	}
 	page.Screenshot("overview-faults")

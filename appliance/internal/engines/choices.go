@@ -12,6 +12,7 @@ import (
 // Choice is the engine that a model was given to.
 type Choice struct {
 	Model, Engine, Precision string
+	Version                  int64
 	PassedOver               []PassedOver
 }
 
@@ -26,37 +27,35 @@ func listReasons(passedOver []PassedOver) string {
 	return strings.Join(reasons, "; ")
 }
 
-// ledger remembers the last load of each model.
+// ledger remembers the last load of each version, and of each model.
 type ledger struct {
-	mu      sync.Mutex
-	entries map[string]entry
+	mu        sync.Mutex
+	choices   []Choice
+	executors map[string]infer.Executor
 }
 
-type entry struct {
-	Choice
-	executor infer.Executor
-}
-
-func (l *ledger) record(model string, executor infer.Executor, passedOver []PassedOver) {
+func (l *ledger) record(spec infer.Spec, executor infer.Executor, passedOver []PassedOver) {
 	description := executor.Describe()
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.entries == nil {
-		l.entries = map[string]entry{}
+	if l.executors == nil {
+		l.executors = map[string]infer.Executor{}
 	}
-	l.entries[model] = entry{Choice{model, description.Engine, description.Precision, passedOver}, executor}
+	l.executors[spec.Name] = executor
+	l.choices = slices.DeleteFunc(l.choices, func(c Choice) bool { return c.Model == spec.Name && c.Version == spec.Version })
+	l.choices = append(l.choices, Choice{spec.Name, description.Engine, description.Precision, spec.Version, passedOver})
 }
 
-// Choices lists, by name, the networks that have been loaded. Of several versions it has the one loaded last.
+// Choices lists, by name, each version of a network that has been loaded, whether or not it serves.
 func (s *Set) Choices() []Choice {
 	s.loaded.mu.Lock()
 	defer s.loaded.mu.Unlock()
 	var choices []Choice
-	for _, e := range s.loaded.entries {
-		e.PassedOver = slices.Clone(e.PassedOver)
-		choices = append(choices, e.Choice)
+	for _, choice := range s.loaded.choices {
+		choice.PassedOver = slices.Clone(choice.PassedOver)
+		choices = append(choices, choice)
 	}
-	slices.SortFunc(choices, func(a, b Choice) int { return cmp.Compare(a.Model, b.Model) })
+	slices.SortStableFunc(choices, func(a, b Choice) int { return cmp.Compare(a.Model, b.Model) })
 	return choices
 }
 
@@ -64,5 +63,5 @@ func (s *Set) Choices() []Choice {
 func (s *Set) Executor(model string) infer.Executor {
 	s.loaded.mu.Lock()
 	defer s.loaded.mu.Unlock()
-	return s.loaded.entries[model].executor
+	return s.loaded.executors[model]
 }

@@ -35,7 +35,7 @@ func (s *Set) loadNetwork(ctx context.Context, spec infer.Spec) (infer.Executor,
 			return nil, err
 		}
 	}
-	s.loaded.record(spec.Name, executor, passedOver)
+	s.loaded.record(spec, executor, passedOver)
 	return executor, nil
 }
 
@@ -117,7 +117,7 @@ func (s *Set) loadPlan(ctx context.Context, spec infer.Spec) (infer.Executor, er
 		if tensorRT, ok := e.gpu.(interface{ Plans() infer.Backend }); ok {
 			executor, err := tensorRT.Plans().Load(ctx, spec)
 			if err == nil {
-				s.loaded.record(spec.Name, executor, nil)
+				s.loaded.record(spec, executor, nil)
 			}
 			return executor, err
 		}

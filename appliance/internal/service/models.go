@@ -54,7 +54,7 @@ func networks(models []*repository.Model) []*repository.Model {
 // describe names every engine in use, so that one model's fall back to the CPU shows.
 func describe(models []*repository.Model, choices []engines.Choice, outages []remote.Outage) feed.Status {
 	var used, precisions []string
-	var unserved []feed.PassedOver
+	var unserved, passedOver []feed.PassedOver
 	for _, model := range networks(models) {
 		engine, precision := model.Description().Engine, model.Description().Precision
 		for _, outage := range outages {
@@ -64,16 +64,21 @@ func describe(models []*repository.Model, choices []engines.Choice, outages []re
 			}
 		}
 		used, precisions = append(used, engine), append(precisions, precision)
+		for _, choice := range choices {
+			// The choice of a remote model is its fallback's, or that of the local model which it replaced.
+			if choice.Model != model.Name() || choice.Version != model.Version() || engine == remote.Name {
+				continue
+			}
+			for _, other := range choice.PassedOver {
+				if passed := (feed.PassedOver{Model: choice.Model, Engine: other.Engine, Reason: other.Reason}); !slices.Contains(passedOver, passed) {
+					passedOver = append(passedOver, passed)
+				}
+			}
+		}
 	}
 	join := func(names []string) string {
 		slices.Sort(names)
 		return cmp.Or(strings.Join(slices.Compact(names), ","), "none")
 	}
-	status := feed.Status{Version: version.Version, Engine: join(used), Precision: join(precisions), PassedOver: unserved}
-	for _, choice := range choices {
-		for _, other := range choice.PassedOver {
-			status.PassedOver = append(status.PassedOver, feed.PassedOver{Model: choice.Model, Engine: other.Engine, Reason: other.Reason})
-		}
-	}
-	return status
+	return feed.Status{Version: version.Version, Engine: join(used), Precision: join(precisions), PassedOver: append(unserved, passedOver...)}
 }

@@ -50,7 +50,7 @@ func TestARefusedReloadChangesNothingAndSaysSo(t *testing.T) {
 	}
 	defer taken.Close()
 	const edited = "cameras: [{name: dock, fps: 2}, {name: yard}]\n"
-	for text, want := range map[string]string{
+	refused := map[string]string{
 		"cameras: [{name: dock, fsp: 2}]":                                                   "fsp",
 		"cameras: [{name: dock, model: none_such}]":                                         "none_such",
 		"cameras: [{name: dock, model: 'tiny:7'}]":                                          "7",
@@ -61,7 +61,8 @@ func TestARefusedReloadChangesNothingAndSaysSo(t *testing.T) {
 		edited + fmt.Sprintf("modbus: {listen: '%s'}", taken.Addr()):                        "modbus.listen",
 		edited + fmt.Sprintf("server: {http: '%s', grpc: off, metrics: off}", taken.Addr()): "server.http",
 		edited + "server: {PORTS, tls: {cert_file: edge.mjpeg, key_file: edge.mjpeg}}":      "tls",
-	} {
+	}
+	for text, want := range refused {
 		s.refuses(text, want)
 	}
 	s.awaitGood("dock")
@@ -73,7 +74,7 @@ func TestARefusedReloadChangesNothingAndSaysSo(t *testing.T) {
 	}
 	s.takes(dockAlone)
 	s.expectMetric("gantry_config_last_reload_successful 1", true)
-	s.expectMetric(`gantry_config_reloads_total{outcome="refused"} 9`, true)
+	s.expectMetric(fmt.Sprint(`gantry_config_reloads_total{outcome="refused"} `, len(refused)), true)
 }
 
 func TestASwitchThatFailsHalfwayIsUndone(t *testing.T) {

@@ -177,7 +177,10 @@ func (r *rig) cleanUp(t *testing.T) {
 
 func TestStatusShowsTheEnginesPassedOver(t *testing.T) {
 	r := newRig(t)
-	r.engines.choices = []engines.Choice{{Model: "tiny", PassedOver: []engines.PassedOver{{Engine: "cuda", Reason: "no driver"}}}}
+	r.engines.choices = []engines.Choice{
+		{Model: "tiny", Version: 1, PassedOver: []engines.PassedOver{{Engine: "cuda", Reason: "no driver"}}},
+		{Model: "tiny", Version: 2, PassedOver: []engines.PassedOver{{Engine: "cuda", Reason: "no room for a canary"}}},
+	}
 	ctx, stop := context.WithCancel(t.Context())
 	ended := r.start(ctx)
 	const want = `"engine":"cpu","precision":"fp32","passed_over":[{"model":"tiny","engine":"cuda","reason":"no driver"}]}`

@@ -88,7 +88,8 @@ func statusLine(report overview.Report) string {
 	}
 	unserved := slices.ContainsFunc(report.PassedOver, func(passed feed.PassedOver) bool { return passed.Engine == remote.Name })
 	add(unserved, "remote servers do not answer")
-	add(report.CPUFallback && !unserved, "no GPU engine works")
+	noGPU := slices.ContainsFunc(report.PassedOver, func(passed feed.PassedOver) bool { return passed.Engine != remote.Name })
+	add(report.CPUFallback && noGPU, "no GPU engine works")
 	add(report.MQTT != nil && !report.MQTT.Connected, "broker not connected")
 	add(report.Sparkplug != nil && !report.Sparkplug.Connected, "Sparkplug not connected")
 	add(report.Store.Alarm != "", "store "+report.Store.Alarm)

@@ -31,8 +31,11 @@ function kindOf(config) {
 /** @type {(version: Version) => boolean} */
 const failed = ({ state, reason }) => state === "UNAVAILABLE" && reason !== "unloaded";
 
+const canaryWords = new Map([["held", "held back"], ["loading", "canary loading"], ["running", "canary"], ["rolled_back", "rolled back"]]);
+
 /** @type {(version: Version) => HTMLElement} */
 function stateOf(version) {
+  if (version.canary) return el("span", { class: version.canary.state === "held" ? "faint" : "badge warn" }, canaryWords.get(version.canary.state));
   if (failed(version)) return el("span", { class: "badge bad" }, "failed");
   const word = version.state === "UNAVAILABLE" ? "unloaded" : version.state?.toLowerCase();
   return el("span", { class: word === "ready" ? "" : "faint" }, word ?? "not loaded");
@@ -45,7 +48,7 @@ function stateOf(version) {
 function grouped(versions) {
   /** @type {(step: {model_name: string, model_version: number}) => Version[]} */
   const serving = ({ model_name, model_version }) =>
-    versions.filter(({ name, version, config }) => config && name === model_name && (model_version < 0 || Number(version) === model_version))
+    versions.filter(({ name, version, config, canary }) => config && name === model_name && (model_version < 0 ? !canary : Number(version) === model_version))
       .sort((a, b) => Number(b.version) - Number(a.version)).slice(0, 1);
   const groups = versions.map((version) => [version, ...new Set((version.config?.ensemble_scheduling?.step ?? []).flatMap(serving))]);
   const steps = new Set(groups.flatMap((group) => group.slice(1)));
@@ -66,7 +69,8 @@ export function modelTable() {
     const name = el("th", { scope: "row" }, place > 0 && el("span", { class: "unseen" }, "step "), version.name);
     const line = el("tr", { class: place > 0 ? "models-step" : "models-head", "data-model": version.name },
       name, el("td", { class: "number" }, version.version ?? none), row.state, row.engine, row.cells);
-    return failed(version) ? [line, el("tr", {}, el("td", { class: "models-reason", colspan: line.childElementCount }, version.reason))] : [line];
+    const reason = failed(version) ? version.reason : version.canary?.reason;
+    return reason ? [line, el("tr", {}, el("td", { class: "models-reason", colspan: line.childElementCount }, reason))] : [line];
   }
 
   return {

@@ -85,10 +85,12 @@ function notices({ ready, store, last_reload: reload, cpu_fallback: fellBack, pa
   if (unserved.length > 0) {
     const lines = unserved.map((/** @type {any} */ { model, reason }) => `${model}: ${reason}`);
     all.push({ level: "warn", title: "A model's servers do not answer. It runs on this box if it has a fallback.", lines });
-  } else if (fellBack) {
+  }
+  const refusedHere = passedOver.filter((/** @type {any} */ { engine }) => engine !== "remote");
+  if (fellBack && refusedHere.length > 0) {
     // CUDA is the last resort before the CPU, so its reasons are the ones that matter.
     const lastResorts = passedOver.filter((/** @type {any} */ { engine }) => engine === "cuda");
-    const lines = (lastResorts.length > 0 ? lastResorts : passedOver).map((/** @type {any} */ { model, engine, reason }) => `${model} is not on ${engineName(engine)}: ${reason}`);
+    const lines = (lastResorts.length > 0 ? lastResorts : refusedHere).map((/** @type {any} */ { model, engine, reason }) => `${model} is not on ${engineName(engine)}: ${reason}`);
     lines.push("Run gantry doctor to see what to mend. If this box is meant to use its CPU, set models.engine to cpu.");
     all.push({ level: "warn", title: "Detection has fallen back to the CPU, which is much slower than a GPU.", lines });
   }
