@@ -82,8 +82,9 @@ type Description struct {
 	// Decoupled means any number of responses to a request, each with any of the outputs. They go through its Emit,
 	// except for one that is known to be the final one: that is the result's Outputs, which are otherwise nil.
 	Decoupled bool
-	// Sparse lets a result lack outputs.
-	Sparse bool
+	// Loose lets a result lack outputs, or have them in other types and shapes than Outputs says, as Triton lets a Python
+	// model's. Whoever reads such a tensor must check it. An ensemble is Loose if a step is, but gives every output.
+	Loose bool
 	// RunningFor, unless nil, replaces a Batcher's own. It is for an executor whose long waits are no hang.
 	RunningFor func() time.Duration
 }

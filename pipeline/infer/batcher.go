@@ -55,7 +55,7 @@ func NewBatcher(executor Executor, config BatcherConfig) (*Batcher, error) {
 		return nil, err
 	}
 	b := &Batcher{
-		signature:   signature{config.Name, config.MaxBatchSize, description.Inputs, description.Outputs, description.Sparse || description.Decoupled},
+		signature:   signature{config.Name, config.MaxBatchSize, description.Inputs, description.Outputs, description.Decoupled, description.Loose},
 		description: description,
 		executor:    executor,
 		policy:      newPolicy(config, description),

@@ -93,7 +93,7 @@ func (b *Batcher) executeSlice(j *job, items int) (divisible bool, err error) {
 
 // extend copies a slice's output, unless it lacks a row for each item, or its rows are unlike the earlier ones.
 func (p *partial) extend(name string, t *tensor.Tensor, items, total int) bool {
-	if t.Shape[0] != int64(items) {
+	if len(t.Shape) == 0 || t.Shape[0] != int64(items) {
 		return false
 	}
 	whole := p.outputs[name]
@@ -103,7 +103,7 @@ func (p *partial) extend(name string, t *tensor.Tensor, items, total int) bool {
 		p.outputs[name] = whole
 	}
 	whole.data = append(whole.data, t.Bytes()...)
-	return slices.Equal(t.Shape[1:], whole.shape[1:])
+	return t.Type == whole.dataType && slices.Equal(t.Shape[1:], whole.shape[1:])
 }
 
 func (p *partial) result() Result {

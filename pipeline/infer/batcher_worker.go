@@ -169,7 +169,7 @@ func checkResult(result Result, model *signature) Result {
 	}
 	for _, info := range model.outputs {
 		switch t := result.Outputs[info.Name]; {
-		case result.Err != nil, t == nil && model.sparse:
+		case result.Err != nil, model.loose, t == nil && model.sparse:
 		case t == nil:
 			result.Err = fmt.Errorf("model '%s' gave no output '%s'", model.name, info.Name)
 		case t.Type != info.Type || !shapesAgree(info.Shape, t.Shape):

@@ -3,6 +3,7 @@ package infer
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 )
@@ -65,7 +66,8 @@ func NewEnsemble(config EnsembleConfig) (*Ensemble, error) {
 			break
 		}
 	}
-	e.description.Inputs, e.description.Outputs, e.description.Sparse = config.Inputs, config.Outputs, false
+	e.description.Inputs, e.description.Outputs = config.Inputs, config.Outputs
+	e.description.Loose = slices.ContainsFunc(e.graph.nodes, func(n *node) bool { return n.model.Description().Loose })
 	if e.description.Decoupled, err = e.graph.checkDecoupled(); err != nil {
 		return nil, err
 	}

@@ -43,6 +43,7 @@ type port struct {
 	name  string
 	value int
 	axis  axisChange // made when the value is read
+	rank  int        // that the reader needs
 	// optional means that the model can do without the value, and that a request may leave it out.
 	optional bool
 }
@@ -162,7 +163,7 @@ func (g *graph) connect(name string, want TensorInfo, batched bool) (port, error
 		return port{}, fmt.Errorf("tensor '%s' is neither an input of the ensemble nor an output of a step", name)
 	}
 	have := g.values[id]
-	p := port{name: want.Name, value: id, optional: want.Optional && have.info.Optional}
+	p := port{name: want.Name, value: id, rank: len(want.Shape), optional: want.Optional && have.info.Optional}
 	switch {
 	case have.info.Type != want.Type:
 	case shapesAgree(have.info.Shape, want.Shape):

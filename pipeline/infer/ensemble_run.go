@@ -199,10 +199,12 @@ func (r *run) store(c *call, outputs Tensors) {
 func (r *run) share(p port) (*tensor.Tensor, error) {
 	t := r.slots[p.value].tensor
 	switch {
-	case p.axis == keepAxes:
+	case p.axis == keepAxes, len(t.Shape) == p.rank: // a Loose step may give what its reader needs, and not what it declares
 		return t.Share(), nil
 	case p.axis == addBatchAxis:
 		return t.Reshape(append([]int64{1}, t.Shape...)...)
+	case len(t.Shape) == 0:
+		return t.Share(), nil
 	case t.Shape[0] != 1:
 		return nil, Errorf(ErrInvalid, "tensor '%s' holds a batch of %d, but its reader has no batch axis; send a batch of 1",
 			r.graph.values[p.value].info.Name, t.Shape[0])

@@ -83,7 +83,7 @@ func TestAStepThatLeavesAnOutputOutFailsAnOrdinaryEnsemble(t *testing.T) {
 	r := newRig(t)
 	silent := func() *testexecutor.Executor {
 		e := echo("x", "y", -1)
-		e.Sparse, e.Answer = true, func(*infer.Request) infer.Result { return infer.Result{} }
+		e.Loose, e.Answer = true, func(*infer.Request) infer.Result { return infer.Result{} }
 		return e
 	}
 	r.expectError(ask(r.Context(), r.linked(r.link(silent(), "y", "x")), infer.Tensors{"x": r.filled(1, 1)}).err, nil, "gave no 'y'")

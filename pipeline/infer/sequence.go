@@ -104,7 +104,7 @@ func (s *Sequencer) describeTensors(config *SequenceConfig, own Description) (er
 		return err
 	}
 	s.signature = signature{name: config.Name, maxBatchSize: config.MaxBatchSize, inputs: s.description.Inputs, outputs: s.description.Outputs}
-	s.answers = signature{name: config.Name, outputs: slices.Clone(s.description.Outputs), sparse: own.Sparse || own.Decoupled}
+	s.answers = signature{name: config.Name, outputs: slices.Clone(s.description.Outputs), sparse: own.Decoupled, loose: own.Loose}
 	for _, state := range s.states {
 		s.answers.outputs = append(s.answers.outputs, state.output)
 	}

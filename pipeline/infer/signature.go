@@ -14,6 +14,7 @@ type signature struct {
 	maxBatchSize    int
 	inputs, outputs []TensorInfo
 	sparse          bool // a result may lack outputs
+	loose           bool // and have any type and shape
 }
 
 // checkInputs returns the request's batch size, which is 1 for a model that has no batch axis.

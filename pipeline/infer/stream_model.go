@@ -36,7 +36,7 @@ type streams struct {
 
 // newStreams also returns the executor for the scheduler to run.
 func newStreams(executor Executor, model signature, contended func() bool) (*streams, Executor) {
-	model.sparse = true
+	model.sparse, model.loose = true, executor.Describe().Loose
 	all := &streams{signature: model, limits: defaultStreamLimits, contended: contended, open: map[*stream]struct{}{}}
 	return all, streamingExecutor{executor}
 }

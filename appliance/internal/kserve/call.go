@@ -173,7 +173,7 @@ func (c *call) formOf(info infer.TensorInfo, values parameters) (f form, err err
 	case f.classes > 0 && values[regionParameter] != nil:
 		return form{}, invalid("classification cannot be combined with shared memory")
 	case f.classes > 0 && rankers[info.Type] == nil:
-		return form{}, invalid("classification is not available for %s; it needs integers, FP32 or FP64", info.Type)
+		return form{}, noRanker(info.Type)
 	}
 	f.shared, err = c.span(values)
 	return f, err

@@ -55,8 +55,15 @@ func rankerOf[T uint8 | int8 | uint16 | int16 | uint32 | int32 | uint64 | int64 
 	}
 }
 
+func noRanker(t tensor.DataType) error {
+	return invalid("classification is not available for %s; it needs integers, FP32 or FP64", t)
+}
+
 // topClasses returns the best classes of each batch item as "score:index" or "score:index:label", in Go memory.
 func (c *call) topClasses(out output, wanted uint64) (*tensor.Tensor, error) {
+	if rankers[out.Type] == nil { // a Python model may give another type than it declares
+		return nil, noRanker(out.Type)
+	}
 	items, shape := 1, []int64{}
 	if c.model.MaxBatchSize() > 0 && len(out.Shape) > 0 {
 		items, shape = int(out.Shape[0]), []int64{out.Shape[0]}

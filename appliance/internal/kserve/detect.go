@@ -154,8 +154,15 @@ func (h *httpServer) lookAt(ctx context.Context, model pictureModel, file *tenso
 	if err != nil {
 		return picture, nil, err
 	}
-	for _, output := range outputs {
-		if err := output.Fetch(); err != nil {
+	for _, info := range model.Description().Outputs {
+		output := outputs[info.Name]
+		if output == nil {
+			continue
+		}
+		if err = output.Fetch(); output.Type != info.Type { // as a Python step may give it
+			err = fmt.Errorf("model %s gave %s as %s, and must give it as %s", picture.Model, info.Name, output.Type, info.Type)
+		}
+		if err != nil {
 			outputs.Release()
 			return picture, nil, err
 		}

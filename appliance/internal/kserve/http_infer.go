@@ -62,10 +62,15 @@ func (c *httpCall) answer(x *httpExchange) error {
 		answered = true
 		return c.respond(x, outputs)
 	})
-	if !answered && c.textInput != "" && errors.Is(err, infer.ErrInvalid) {
+	if !answered && c.textInput != "" && errors.Is(err, infer.ErrInvalid) && !c.mayWantText() {
 		return fmt.Errorf("%w. Input '%s' came as JSON strings, which are taken as plain text; %s", err, c.textInput, howToSendFiles)
 	}
 	return err
+}
+
+// mayWantText is true of Python models, whose errors have no need of advice about pictures.
+func (c *httpCall) mayWantText() bool {
+	return c.model.Description().Loose && builtinStep(c.model, "decode") < 0
 }
 
 func (c *httpCall) read(jsonLength string) error {

@@ -48,8 +48,12 @@ func (s *session) startCall(m message) {
 }
 
 func (s *session) runCall(ctx context.Context, c *call, m message) (infer.Tensors, error) {
-	if s.reach == nil || m.Request == nil {
+	if s.reach == nil {
 		return nil, infer.Errorf(errors.ErrUnsupported, "no other model can be called here")
+	}
+	if m.Request == nil {
+		_, err := s.describe(m.Model, m.Version)
+		return nil, err
 	}
 	request, err := m.Request.decode(m.values)
 	if err != nil {

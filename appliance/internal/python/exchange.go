@@ -137,7 +137,7 @@ func (s *session) follow(x *exchange) {
 func (s *session) respond(m message) {
 	s.mu.Lock()
 	x := s.requests[m.ID]
-	if x != nil && x.emit != nil {
+	if s.model.spec.Decoupled { // even for a client that has left, as many models stream on
 		s.heard = time.Now()
 	}
 	s.mu.Unlock()

@@ -41,7 +41,7 @@ type executor struct {
 // Describe implements infer.Executor.
 func (e *executor) Describe() infer.Description {
 	return infer.Description{
-		Inputs: e.spec.Inputs, Outputs: e.spec.Outputs, Instances: len(e.instances), Placed: true, Decoupled: e.spec.Decoupled, Sparse: true,
+		Inputs: e.spec.Inputs, Outputs: e.spec.Outputs, Instances: len(e.instances), Placed: true, Decoupled: e.spec.Decoupled, Loose: true,
 	}
 }
 

@@ -43,19 +43,24 @@ func TestWhatAModelCanUse(t *testing.T) {
 		`out = "decoupled" in read(call("words", "").exec())`:                                                                          "True",
 		`out = "waits for this call" in read(call("m", "").exec())`:                                                                    "True",
 		"import multiprocessing\nwith multiprocessing.get_context('fork').Pool(1) as pool: out = pool.map(abs, [-3])":                  "[3]",
+
+		`pb.load_model("words"); out = [pb.is_model_ready(*m) for m in (["words"], ["words", "1"], ["words", "2"], ["absent"])]`: "[True, True, False, False]",
+		`response = pb.InferenceResponse([text("OUT", "kept")], parameters={"a": 1})`:                                            "kept",
+		`import importlib.util; out = bool(importlib.util.find_spec("triton_python_backend_utils"))`:                             "True",
 	} {
 		r.expect(code, want)
 	}
 	r.log.Await(t, "text=said")
+	r.log.Await(t, "parameters do not reach its client")
 	r.log.Await(t, `level=WARN msg="python logged" model=m version=1 text=noted`)
 	if _, err := os.Stat(r.dir + "/m/1/__pycache__"); err == nil {
 		t.Error("the model's folder has changed")
 	}
 
 	pid := r.run("out = os.getpid()")
-	r.refuse(`response = pb.InferenceResponse([pb.Tensor("OUT", np.zeros(2))])`, "gave output 'OUT' as FP64 [2], but describes it as BYTES [1]")
 	r.refuse(`pb.Tensor("OUT", np.zeros(2, complex))`, "complex128")
-	r.refuse(`pb.load_model("words")`, "not supported")
+	r.refuse(`pb.load_model("absent")`, "not supported")
+	r.refuse(`pb.is_model_ready("words", "new")`, "must be a whole number")
 	r.refuse(`response = 3`, "must return a list of InferenceResponse")
 	_, err := r.try(`response = pb.InferenceResponse(error=pb.TritonError("too dark", pb.TritonError.INVALID_ARG))`)
 	if expectError(t, err, "too dark"); !errors.Is(err, infer.ErrInvalid) {
@@ -75,7 +80,7 @@ func TestDecoupledResponses(t *testing.T) {
 	r.expect("send(reply(1)); send(reply(2)); send(flags=FINAL)", "1,2")
 	r.expect("send(None, FINAL)", "")
 	r.refuse(`send(reply(1)); send(pb.InferenceResponse(error=pb.TritonError("dry")), FINAL)`, "dry")
-	r.refuse(`send(pb.InferenceResponse([pb.Tensor("OUT", np.zeros(1))]))`, "describes it as BYTES")
+	r.expect(`send(pb.InferenceResponse([pb.Tensor("OUT", np.array("bare", object))])); send(flags=FINAL)`, "bare")
 	r.refuse("send(reply(1))", "dropped the request")
 	r.refuse("threading.Thread(target=lambda given: 1 / 0, args=(request,)).start()", "ZeroDivisionError", `"order.py", line 1`)
 

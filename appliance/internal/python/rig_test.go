@@ -37,7 +37,7 @@ class TritonPythonModel:
         return [self.obey(request) for request in requests]
     def obey(self, request):
         scope = {**globals(), "self": self, "request": request, "send": request.get_response_sender().send}
-        exec(compile(request.inputs()[0].as_numpy()[0], "order.py", "exec"), scope)
+        exec(compile(request.inputs()[0].as_numpy().item(), "order.py", "exec"), scope)
         return scope.get("response") or (reply(scope["out"]) if "out" in scope else None)
     def finalize(self):
         print("finalized", self.args["model_instance_name"])

@@ -16,9 +16,10 @@ import (
 type session struct {
 	*child
 	model *executor
-	// name and reach are the spec's Name and Call. They are copied, as completing the config replaces the spec.
-	name  string
-	reach func(context.Context, string, int64, *infer.Request) (infer.Tensors, error)
+	// These are the spec's Name, Call and Describe. They are copied, as completing the config replaces the spec.
+	name     string
+	reach    func(context.Context, string, int64, *infer.Request) (infer.Tensors, error)
+	describe func(string, int64) (infer.Description, error)
 
 	writing sync.Mutex
 	done    chan message // answers the order of the moment
@@ -51,7 +52,8 @@ func startSession(ctx context.Context, model *executor) (*session, error) {
 		return nil, err
 	}
 	s := &session{
-		child: c, model: model, name: model.spec.Name, reach: model.spec.Call, done: make(chan message, 1), ended: make(chan struct{}),
+		child: c, model: model, name: model.spec.Name, reach: model.spec.Call, describe: model.spec.Describe,
+		done: make(chan message, 1), ended: make(chan struct{}),
 		requests: map[uint64]*exchange{}, calls: map[uint64]*call{}, caller: context.WithoutCancel(ctx),
 	}
 	go s.run()

@@ -60,6 +60,13 @@ func TestAHangSaysWhere(t *testing.T) {
 	}
 }
 
+func TestAStreamThatOutlastsItsClientIsNoHang(t *testing.T) {
+	s := &session{model: &executor{spec: infer.Spec{Decoupled: true}}}
+	if s.respond(message{Kind: "response", ID: 7}); s.heard.IsZero() {
+		t.Error("a response to a client that has left counts as silence")
+	}
+}
+
 func TestASequenceKeepsItsProcess(t *testing.T) {
 	t.Parallel()
 	r := open(t, Options{}, map[string]string{

@@ -22,6 +22,7 @@ const (
 //
 // Gantry gives one order at a time (load, complete, initialize, execute, finalize), and the child answers each with done.
 // At any time the child may send log, a response to a request of a batch, or a call, to which Gantry sends responses.
+// A call with no request asks only whether the model is ready.
 // Either side may cancel what it has asked for. With taken, the child makes room for another response to a call.
 type message struct {
 	Kind string `json:"kind,omitempty"`

@@ -29,7 +29,8 @@ func (c *config) reshapes() (inputs, outputs reshapes) {
 }
 
 // apply borrows the tensors, and returns holders of the same memory. Its error is to follow the word input or output.
-func (r reshapes) apply(model string, tensors infer.Tensors) (infer.Tensors, error) {
+// With loose, a tensor of any shape is taken if its elements fill the new one.
+func (r reshapes) apply(model string, tensors infer.Tensors, loose bool) (infer.Tensors, error) {
 	changed := make(infer.Tensors, len(tensors))
 	for name, t := range tensors {
 		rule, found := r[name]
@@ -40,13 +41,34 @@ func (r reshapes) apply(model string, tensors infer.Tensors) (infer.Tensors, err
 			changed[name] = t.Share()
 			continue
 		}
-		if !shapesAgree(rule.from, t.Shape) {
-			changed.Release()
-			return nil, fmt.Errorf("'%s' for model '%s'. Expected %s, got %s", name, model, shapeText(rule.from), shapeText(t.Shape))
+		if shapesAgree(rule.from, t.Shape) {
+			changed[name] = reshape(t, rule.from, rule.to)
+			continue
 		}
-		changed[name] = reshape(t, rule.from, rule.to)
+		if loose {
+			if filled, err := fill(t, rule.to); err == nil {
+				changed[name] = filled
+				continue
+			}
+		}
+		changed.Release()
+		return nil, fmt.Errorf("'%s' for model '%s'. Expected %s, got %s", name, model, shapeText(rule.from), shapeText(t.Shape))
 	}
 	return changed, nil
+}
+
+// fill gives the shape's free axis what the fixed ones leave of the tensor. It fails if there is more than one.
+func fill(t *tensor.Tensor, shape []int64) (*tensor.Tensor, error) {
+	count, err := tensor.Count(t.Shape)
+	if err != nil {
+		return nil, err
+	}
+	shape = slices.Clone(shape)
+	if at := slices.Index(shape, -1); at >= 0 {
+		fixed, _ := countAxes(shape)
+		shape[at] = int64(count / max(fixed, 1))
+	}
+	return t.Reshape(shape...)
 }
 
 func reshape(t *tensor.Tensor, from, to []int64) *tensor.Tensor {
@@ -90,7 +112,7 @@ func (c *config) newReshaper(inner infer.Description) *reshaper {
 func (r *reshaper) request(given *infer.Request) (*infer.Request, error) {
 	request := *given
 	var err error
-	if request.Inputs, err = r.inputs.apply(r.name, given.Inputs); err != nil {
+	if request.Inputs, err = r.inputs.apply(r.name, given.Inputs, false); err != nil {
 		return nil, infer.Errorf(infer.ErrInvalid, "unexpected shape for input %w", err)
 	}
 	if emit := given.Emit; emit != nil {
@@ -111,7 +133,7 @@ func (r *reshaper) result(outputs infer.Tensors) (infer.Tensors, error) {
 		return nil, nil
 	}
 	defer outputs.Release()
-	changed, err := r.outputs.apply(r.name, outputs)
+	changed, err := r.outputs.apply(r.name, outputs, r.description.Loose)
 	if err != nil {
 		return nil, fmt.Errorf("unexpected shape for output %w", err)
 	}

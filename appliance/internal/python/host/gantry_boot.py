@@ -1,11 +1,12 @@
 """The interpreter's -c program. The other modules come over the socket, so that nothing need be written to disk."""
 
+import importlib.util
 import json
 import linecache
 import os
 import signal
 import sys
-import types
+from importlib.machinery import ModuleSpec
 
 SOCKET = 3
 
@@ -35,7 +36,7 @@ def boot() -> None:
     for name, source in sources:
         path = f"<gantry>/{name}.py"
         linecache.cache[path] = (len(source), None, source.splitlines(True), path)
-        module = sys.modules[name] = types.ModuleType(name)
+        module = sys.modules[name] = importlib.util.module_from_spec(ModuleSpec(name, None))  # find_spec raises for one with no spec
         exec(compile(source, path, "exec"), module.__dict__)  # noqa: S102
     sys.modules["gantry_host"].main()
 

@@ -8,6 +8,7 @@ import itertools
 import json
 import operator
 import queue
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -39,6 +40,22 @@ class InferenceTrace:
 def read_response(message: dict[str, Any]) -> InferenceResponse:
     error = message.get("error")
     return InferenceResponse(message["tensors"], error and TritonError(error["message"], error["code"]))
+
+
+def open_call() -> tuple[int, concurrent.futures.Future[InferenceResponse]]:
+    number = next(call_numbers)
+    answer: concurrent.futures.Future[InferenceResponse] = concurrent.futures.Future()
+    answer.set_running_or_notify_cancel()  # so that a cancelled await cannot make set_result fail
+    link.calls[number] = lambda message: answer.set_result(read_response(message))
+    return number, answer
+
+
+def is_model_ready(model_name: str, model_version: str = "") -> bool:
+    if not re.fullmatch(r"(-1|[0-9]{1,18})?", str(model_version)):
+        raise TritonModelException(f"model_version is {model_version!r}, and must be a whole number, or empty for the latest")
+    number, answer = open_call()
+    link.send({"kind": "call", "id": number, "model": str(model_name), "version": int(model_version or 0)})
+    return not answer.result().has_error()
 
 
 class ResponseIterator:
@@ -142,10 +159,7 @@ class InferenceRequest:
         return self._stream() if decoupled else await asyncio.wrap_future(self._call())
 
     def _call(self) -> concurrent.futures.Future[InferenceResponse]:
-        number = next(call_numbers)
-        answer: concurrent.futures.Future[InferenceResponse] = concurrent.futures.Future()
-        answer.set_running_or_notify_cancel()  # so that a cancelled await cannot make set_result fail
-        link.calls[number] = lambda message: answer.set_result(read_response(message))
+        number, answer = open_call()
         self._send(number, False)
         return answer
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import json
 import threading
 import traceback
 from collections.abc import Iterable
@@ -25,10 +27,16 @@ def tensor_list(tensors: Iterable[Tensor], what: str) -> list[Tensor]:
     return listed
 
 
+@functools.lru_cache(maxsize=1)  # so it is said once
+def warn_of_parameters() -> None:
+    link.send({"kind": "log", "level": "warn", "text": "a response's parameters do not reach its client; give the values as an output tensor"})
+
+
 class InferenceResponse:
     def __init__(self, output_tensors: Iterable[Tensor] | None = None, error: Any = None, parameters: Any = None) -> None:
-        if parameters:
-            raise TritonModelException("a response's parameters are not supported; give the values as an output tensor")
+        self._parameters = parameters if isinstance(parameters, str) else json.dumps(parameters, default=str) if parameters else ""
+        if self._parameters:
+            warn_of_parameters()
         self._tensors = tensor_list(output_tensors or (), "output_tensors")
         self._error: TritonError | None = error if error is None or isinstance(error, TritonError) else TritonError(error)
 
@@ -42,7 +50,7 @@ class InferenceResponse:
         return self._error
 
     def parameters(self) -> str:
-        return ""
+        return self._parameters
 
 
 class InferenceResponseSender:

@@ -77,11 +77,13 @@ def get_model_dir() -> str:
     return link.model_dir
 
 
-def _no_model_control(*_: Any, **__: Any) -> NoReturn:
-    raise TritonModelException(
-        "load_model, unload_model and is_model_ready are not supported in a model; "
-        "load models through the server's API, and check the error of a call's response"
-    )
+is_model_ready = gantry_request.is_model_ready
 
 
-load_model = unload_model = is_model_ready = _no_model_control
+def load_model(model_name: str, config: str = "", files: Any = None) -> None:
+    if config or files or not is_model_ready(model_name):
+        raise TritonModelException(f"loading is not supported in a model; load '{model_name}' first, through the server's API or --load-model")
+
+
+def unload_model(model_name: str, unload_dependents: bool = False) -> NoReturn:
+    raise TritonModelException(f"unloading is not supported in a model; unload '{model_name}' through the server's API")
