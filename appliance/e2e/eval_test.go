@@ -13,6 +13,7 @@ import (
 )
 
 type evalReport struct {
+	Schema    int
 	MAP       float64 `json:"map"`
 	MAP50     float64 `json:"map50"`
 	Unmatched struct{ Labels, Model []string }
@@ -63,7 +64,7 @@ func TestEvalScoresAndGates(t *testing.T) {
 
 	// The limit is one that no timing can reach: the verdict on speed is tested with a clock of its own.
 	same := eval("--model good.pt --repository models --baseline net:1 --max-slowdown 900000% --max-class-drop 0", 0, "background.png")
-	if same.MAP != 1 || same.MAP50 != 1 || !same.Gate.Passed || same.Gate.Speed.Rounds == 0 {
+	if same.Schema != 1 || same.MAP != 1 || same.MAP50 != 1 || !same.Gate.Passed || same.Gate.Speed.Rounds == 0 {
 		t.Errorf("against itself: %+v", same)
 	}
 	worse := eval("--model net --repository models --baseline net:1 --max-slowdown off", 1, "mAP fell")

@@ -20,6 +20,7 @@ import (
 	"gantry/appliance/internal/eval"
 	"gantry/appliance/internal/eval/dataset"
 	"gantry/appliance/internal/hub"
+	"gantry/appliance/internal/python"
 	"gantry/pipeline"
 	"gantry/pipeline/infer/repository"
 )
@@ -32,6 +33,7 @@ type evalCommand struct {
 	Classes    []string `placeholder:"NAME" help:"Score only these classes."`
 	Repository string   `placeholder:"DIR" help:"The model repository that holds --model or --baseline."`
 	Engine     string   `default:"auto" help:"What runs the network: auto, tensorrt, cuda or cpu."`
+	Python     string   `placeholder:"PROGRAM" help:"Run the repository's Python models, with this interpreter."`
 	JSON       bool     `name:"json" help:"Print the report as a line of JSON."`
 
 	Confidence        float32 `default:"0.001" help:"Score that a box must exceed to count at all."`
@@ -89,7 +91,7 @@ func (c *evalCommand) Run(ctx context.Context, log *slog.Logger) error {
 	if err != nil {
 		return err
 	}
-	set, err := openEngines(ctx, c.Engine, log)
+	set, err := openEnginesWith(ctx, engines.Config{Engine: c.Engine, Python: python.Options{Interpreter: c.Python}}, log)
 	if err != nil {
 		return err
 	}

@@ -71,7 +71,7 @@ func Run(ctx context.Context, o Options) (*Report, error) {
 		scores[i].Accuracy = tallies.accuracy(chosen, float64(o.WorkingConfidence))
 	}
 	report := &Report{
-		Score: scores[0], Thresholds: o.Thresholds, Format: o.Set.Format, Notes: append([]string{}, o.Set.Notes...),
+		Schema: 1, Score: scores[0], Thresholds: o.Thresholds, Format: o.Set.Format, Notes: append([]string{}, o.Set.Notes...),
 		Images: len(o.Set.Pictures), ImagesMissing: o.Set.Missing, ImagesLeftOut: o.Set.LeftOut,
 	}
 	if len(scores) == 1 {

@@ -41,9 +41,9 @@ func judge(model, baseline Accuracy, speed *Speed, limits Limits) *Gate {
 	case speed == nil:
 	case speed.Least > limits.Slowdown:
 		g.Failures = append(g.Failures, fmt.Sprintf("a picture takes %.0f%% longer, and --max-slowdown allows %.4g%%", 100*speed.Slowdown, 100*limits.Slowdown))
-	case speed.Most > limits.Slowdown:
-		g.Warnings = append(g.Warnings, fmt.Sprintf("the timings are too noisy, or too near the limit, to rule out a slowdown of over %.4g%%",
-			100*limits.Slowdown))
+	case speed.Most > limits.Slowdown: // a gate that let this pass would let a slower model through on a busy box
+		g.Failures = append(g.Failures, fmt.Sprintf("the timings are too noisy, or too near the limit, to show that --max-slowdown of %.4g%% is kept: "+
+			"a picture's time changes by %+.0f%% to %+.0f%%; run it again on a quiet box, or raise the limit", 100*limits.Slowdown, 100*speed.Least, 100*speed.Most))
 	}
 	g.Passed = len(g.Failures) == 0
 	return g

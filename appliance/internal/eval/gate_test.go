@@ -32,6 +32,21 @@ func TestSpeedVerdictsHoldOnANoisyBox(t *testing.T) {
 	}
 }
 
+// A slow model gets few rounds, so its verdict often stays in doubt.
+func TestASlowerModelFailsThoughTheRoundsAreFew(t *testing.T) {
+	for seed := range uint64(100) {
+		box := noisyBox(seed, 1.15)
+		speed, err := compare(func(model, round int) (time.Duration, error) {
+			took, err := box(model, round)
+			return 50 * took, err
+		}, 0.1)
+		must(t, err)
+		if judge(Accuracy{MAP: 1}, Accuracy{MAP: 1}, speed, Limits{Slowdown: 0.1}).Passed {
+			t.Errorf("seed %d passed: %+v", seed, speed)
+		}
+	}
+}
+
 func TestGateHoldsEachLimit(t *testing.T) {
 	score := func(a, b float64) Accuracy {
 		return Accuracy{MAP: (a + b) / 2, Classes: []Class{{Name: "nut", AP: &a}, {Name: "unlabelled"}, {Name: "bolt", AP: &b}}}
@@ -48,7 +63,7 @@ func TestGateHoldsEachLimit(t *testing.T) {
 		{score(0.7, 0.4), nil, Limits{0.01, off, off}, "|"},
 		{score(0.7, 0.4), nil, Limits{0.01, 0.05, off}, `the AP of "bolt" fell`},
 		{score(0.5, 0.5), &Speed{Slowdown: 0.3, Least: 0.2, Most: 0.4}, Limits{0, 0, 0.1}, "a picture takes 30% longer"},
-		{score(0.5, 0.5), &Speed{Slowdown: 0.3, Least: 0, Most: 0.4}, Limits{0, 0, 0.1}, "|the timings are too noisy"},
+		{score(0.5, 0.5), &Speed{Slowdown: 0.3, Least: 0, Most: 0.4}, Limits{0, 0, 0.1}, "the timings are too noisy"},
 	} {
 		gate := judge(c.model, score(0.5, 0.5), c.speed, c.limits)
 		if got := strings.Join(gate.Failures, "") + "|" + strings.Join(gate.Warnings, ""); !strings.HasPrefix(got, c.want) || gate.Passed != (c.want[0] == '|') {

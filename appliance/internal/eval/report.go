@@ -11,6 +11,7 @@ import (
 
 // Report is what `gantry eval` prints.
 type Report struct {
+	Schema int `json:"schema"`
 	Score
 	Thresholds
 	Format        string   `json:"label_format"`

@@ -13,7 +13,7 @@ import (
 const (
 	leastRounds, mostRounds = 12, 400
 	// raceTime ends the rounds that are added while the verdict is in doubt.
-	raceTime = 30 * time.Second
+	raceTime = 2 * time.Minute
 	// timedPictures is how many of the set's pictures the rounds go through.
 	timedPictures = 12
 	// deviations is the half width of the median's interval. At 3, chance puts one of its ends wrong once in about 700 times.

@@ -138,6 +138,7 @@ func TestFaultsNameTheirPlace(t *testing.T) {
 		`a.txt:1: the class is "0.5"`:        {"a.txt": "0.5 .5 .5 .2 .2"},
 		`a.txt:1: "nan" is not`:              {"a.txt": "0 nan .5 .2 .2"},
 		"a.txt:1: 320 is outside":            {"a.txt": "0 320 240 20 20"},
+		"a.txt:1: the row seems to have key": {"a.txt": "0 .5 .5 .2 .2 .4 .4 2 .5 .5 2"},
 		"a.txt:1: the width or height":       {"a.txt": "0 .5 .5 -.01 .2"},
 		"a.txt:2: classes.txt has no class":  {"a.txt": row + otherRow, "classes.txt": "nut"},
 		"a.txt:1: the model has no class 2":  {"a.txt": "2 .5 .5 .2 .2"},

@@ -85,6 +85,8 @@ func parseRow(fields []string) (Object, error) {
 		switch value, ok := parseNumber(field); {
 		case !ok:
 			return Object{}, fmt.Errorf("%.40q is not a number", field)
+		case value == 2 && i > 4 && i%3 == 0 && len(fields)%3 == 2: // a keypoint's mark for "visible"
+			return Object{}, errors.New("the row seems to have keypoints; give --names a data.yaml with their kpt_shape")
 		case value < -overshoot || value > 1+overshoot:
 			return Object{}, fmt.Errorf("%g is outside the picture; coordinates are fractions from 0 to 1, not pixels", value)
 		case i%2 == 0:
