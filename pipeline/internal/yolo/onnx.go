@@ -10,7 +10,7 @@ import (
 	"gantry/pipeline/tensor"
 )
 
-const exportAgain = "export the checkpoint with `yolo export format=onnx` and no other option, or give the .pt itself"
+const exportAgain = "export the checkpoint with `yolo export format=onnx` and no other option, or give the .pt itself if it is a YOLOv8 or YOLO11"
 
 var nmsArgument = regexp.MustCompile(`['"]nms['"]:\s*[Tt]rue`)
 
