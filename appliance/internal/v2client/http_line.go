@@ -108,9 +108,9 @@ func (p *httpProtocol) exchange(ctx context.Context, l *line, request *Encoded) 
 	if _, err := l.reader.Peek(1); err != nil {
 		return false, p.lost(ctx, err)
 	}
-	answer, err := http.ReadResponse(l.reader, nil)
+	answer, err := http.ReadResponse(l.reader, nil) //nolint:bodyclose // it is read to its end, or else the line is closed
 	for i := 0; err == nil && answer.StatusCode < http.StatusOK && i < maxInterim; i++ {
-		answer, err = http.ReadResponse(l.reader, nil)
+		answer, err = http.ReadResponse(l.reader, nil) //nolint:bodyclose // it is read to its end, or else the line is closed
 	}
 	if err != nil {
 		return true, p.lost(ctx, err)
