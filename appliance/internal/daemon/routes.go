@@ -26,7 +26,8 @@ func (s *Servers) answer(w http.ResponseWriter, r *http.Request) {
 			s.routes.ServeHTTP(w, r) // which fills in the path's values
 			return
 		}
-		if pattern != "" || strings.HasPrefix(path, "/v1/") {
+		// While the box starts, a route that is missing may still be added.
+		if pattern != "" || strings.HasPrefix(path, "/v1/") && s.api.Load() != nil {
 			s.guard.Protect(httpPort, access.View, handler).ServeHTTP(w, r)
 			return
 		}

@@ -147,8 +147,8 @@ func TestEverythingOnThePortsPassesTheGuard(t *testing.T) {
 	r.Handle("POST /v1/posted", access.View, hello)
 	web, metrics := r.address(httpPort), r.address(metricsPort)
 	for path, forViewer := range map[string]string{
-		"/v1/files/a": "200 hello scada", "/v1/cameras/7": "200 hello scada7", "/v1/reload": "403", "/v1/slip": "403", "/v1/posted": "405",
-		"/v1/files": "307", "/v1/nothing": "404", "/v1/files/../reload": "307", "/v2": "503", "/v1/detect": "503", "/": "503",
+		"/v1/files/a": "200 hello scada", "/v1/cameras/7": "200 hello scada7", "/v1/reload": "403", "/v1/slip": "403", "/v1/posted": "503",
+		"/v1/files": "307", "/v1/nothing": "503", "/v1/files/../reload": "307", "/v2": "503", "/v1/detect": "503", "/": "503",
 	} {
 		r.expect(r.get(web, path, ""), "^401 .*Bearer")
 		r.expect(r.get(web, path, viewer), "^"+forViewer)
@@ -158,8 +158,10 @@ func TestEverythingOnThePortsPassesTheGuard(t *testing.T) {
 	r.expect(r.get(metrics, "/metrics", ""), "^401")
 	r.expect(r.get(metrics, "/metrics", viewer), `gantry_access_refusals_total{reason="no_token",server="http"} 11\n`)
 
-	r.Handle("/", access.None, hello)
 	r.serveModels()
+	r.expect(r.get(web, "/v1/nothing", viewer), "^404")
+	r.expect(r.get(web, "/v1/posted", viewer), "^405")
+	r.Handle("/", access.None, hello)
 	r.expect(r.get(web, "/app.js", ""), "^200 hello $")
 	r.expect(r.get(web, "/v1/files/a", ""), "^401")
 	r.expect(r.get(web, "/v2/models/a", viewer), "the API")

@@ -30,8 +30,9 @@ func (p *Page) ExpectStatus(code int) {
 	}
 }
 
-// ExpectOutage lets the page find its server gone.
+// ExpectOutage lets the page find its server gone, or starting.
 func (p *Page) ExpectOutage() {
+	p.ExpectStatus(http.StatusServiceUnavailable)
 	p.ExpectError("net::ERR_")
 	p.ExpectError("WebSocket connection to")
 }
