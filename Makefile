@@ -32,9 +32,10 @@ test:
 	@$(SETUP) compiler onnxruntime nvidia peers browser python
 	go test -race -vet=off -p 3 -count=1 -timeout 15m $(TESTFLAGS) ./...
 
+# golangci-lint runs vet too, but does not report on all of a file that uses cgo.
 lint:
 	@$(SETUP) compiler python linters
-	go vet ./...
+	go vet ./pipeline/internal/native/...
 	.cache/bin/golangci-lint run
 	shellcheck .ci/run $(call sources,*.sh)
 	$(VENV)/ruff check --no-cache $(call sources,*.py)
