@@ -20,7 +20,8 @@ stage() {
 	install -D -m 644 -t "$tree/share/gantry" configs/gantry.yaml configs/gantry.schema.json
 	install -m 755 $here/prepare.sh "$tree/share/gantry"
 	install -D -m 644 -t "$tree/share/doc/gantry" LICENSE README.md
-	install -D -m 644 -t "$tree/share/doc/gantry/docs" docs/*.md
+	install -D -m 644 -t "$tree/share/doc/gantry/docs" docs/*.{md,jpg}
+	ln -s ../../gantry "$tree/share/doc/gantry/configs" # where the pages' links expect the example config
 	go run -trimpath ./$here/licences -program ./appliance/cmd/gantry -libjpeg "$(libjpeg_copyright)" \
 		-onnxruntime .cache/onnxruntime-notices >"$tree/share/doc/gantry/THIRD-PARTY-LICENSES"
 	completion "$tree" bash bash-completion/completions/gantry
