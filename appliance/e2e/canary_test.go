@@ -235,7 +235,9 @@ func TestBadCanariesLoseNoRequestAndChangeNoCountAndAGoodOneIsPromoted(t *testin
 	client.Await(stateTopic("dock"), counting("bicycle"))
 	expectText(t, box.stderr.String(), "act=canary_start model=yolov8s outcome=failed", "act=canary_promote model=yolov8s outcome=done")
 
-	load.expect("the way back", nil, one, func() { expectText(t, s.canary("rollback", "yolov8s"), "version 5: ROLLED BACK (command), version 1 serves") })
+	load.expect("the way back", nil, one, func() {
+		expectText(t, s.canary("rollback", "yolov8s"), "version 5: ROLLED BACK (command), version 1 serves")
+	})
 	client.Skip()
 	client.Await(detectionsTopic("dock"), func(m testbroker.Message) bool { return strings.Contains(string(m.Payload), "person") })
 	s.canary("promote", "yolov8s", "--version", "5")
