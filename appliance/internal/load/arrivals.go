@@ -57,14 +57,12 @@ func (r *run) arrive(sending, calls context.Context, level Level) {
 
 // serve is one client of a rate. An arrival with no free time was waiting for this client.
 func (r *run) serve(ctx context.Context, next arrival, idle <-chan arrival) {
-	c := &client{run: r, parent: ctx}
-	defer c.close()
 	for open := true; open; next, open = <-idle {
 		var lag time.Duration
 		if !next.free.IsZero() {
 			lag = time.Since(next.free)
 		}
-		c.request(next.due, lag)
+		r.request(ctx, next.due, lag)
 	}
 }
 

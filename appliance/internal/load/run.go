@@ -3,6 +3,7 @@ package load
 import (
 	"context"
 	"errors"
+	"fmt"
 	"runtime"
 	"sync"
 	"syscall"
@@ -47,10 +48,8 @@ func Run(ctx context.Context, level Level, options Options, call Call) (Result, 
 	}
 	for range level.Concurrency {
 		r.clients.Go(func() {
-			c := &client{run: r, parent: calls}
-			defer c.close()
 			for sending.Err() == nil {
-				c.request(time.Now(), 0)
+				r.request(calls, time.Now(), 0)
 			}
 		})
 	}
@@ -74,10 +73,8 @@ func Run(ctx context.Context, level Level, options Options, call Call) (Result, 
 
 // first sends requests alone until one succeeds. That waits out a model's first run and an earlier level's queue.
 func (r *run) first(ctx context.Context) (err error) {
-	c := &client{run: r, parent: ctx}
-	defer c.close()
 	for range firstTries {
-		if err = c.timed(); err == nil || ctx.Err() != nil {
+		if err = r.timed(ctx); err == nil || ctx.Err() != nil {
 			return ctx.Err()
 		}
 		if r.tally.fail(err); errors.Is(err, errTimeout) {
@@ -114,6 +111,26 @@ func (r *run) await(ctx context.Context, length time.Duration, outcomes int) boo
 	case <-ctx.Done():
 		return false
 	}
+}
+
+func (r *run) request(ctx context.Context, due time.Time, lag time.Duration) {
+	if err := r.timed(ctx); err != nil && ctx.Err() != nil {
+		r.tally.giveUp(due)
+	} else {
+		r.tally.add(due, lag, err)
+	}
+}
+
+func (r *run) timed(ctx context.Context) error {
+	deadline := time.Now().Add(r.Timeout)
+	ctx, cancel := context.WithDeadline(ctx, deadline)
+	defer cancel()
+	err := r.call(ctx)
+	// By the clock, as a gRPC server may act on the deadline before ctx does.
+	if err != nil && !time.Now().Before(deadline) {
+		return fmt.Errorf("%w within %v", errTimeout, r.Timeout)
+	}
+	return err
 }
 
 func processorTime() time.Duration {

@@ -85,12 +85,6 @@ func (p *grpcProtocol) send(ctx context.Context, request *Encoded) (infer.Tensor
 	return p.outputsOf(answer)
 }
 
-func (p *grpcProtocol) exercise(ctx context.Context, request *Encoded) error {
-	outputs, err := p.send(ctx, request)
-	outputs.Release()
-	return err
-}
-
 func (p *grpcProtocol) outputsOf(answer *tritonpb.ModelInferResponse) (infer.Tensors, error) {
 	outputs, raw := infer.Tensors{}, answer.GetRawOutputContents()
 	if len(raw) != 0 && len(raw) != len(answer.GetOutputs()) {

@@ -32,7 +32,6 @@ const (
 type httpProtocol struct {
 	*Client
 	transport  *http.Transport
-	lines      lines
 	base, host string
 	encoding   atomic.Uint32 // an Encoding, Automatic until the server has been asked
 }
@@ -50,13 +49,10 @@ func newHTTP(c *Client, options Options) *httpProtocol {
 	return p
 }
 
-func (p *httpProtocol) close() {
-	p.transport.CloseIdleConnections()
-	p.lines.close()
-}
+func (p *httpProtocol) close() { p.transport.CloseIdleConnections() }
 
-// request is a GET if it has no body.
-func (p *httpProtocol) request(ctx context.Context, path string, body []byte, header http.Header) (*http.Request, error) {
+// call returns an answer of status 200, whose body the caller closes. Without a body it is a GET.
+func (p *httpProtocol) call(ctx context.Context, path string, body []byte, header http.Header) (*http.Response, error) {
 	method := http.MethodGet
 	if body != nil {
 		method = http.MethodPost
@@ -73,15 +69,6 @@ func (p *httpProtocol) request(ctx context.Context, path string, body []byte, he
 	}
 	if token := *p.token.Load(); token != "" {
 		request.Header.Set("Authorization", "Bearer "+token)
-	}
-	return request, nil
-}
-
-// call returns an answer of status 200, whose body the caller closes.
-func (p *httpProtocol) call(ctx context.Context, path string, body []byte, header http.Header) (*http.Response, error) {
-	request, err := p.request(ctx, path, body, header)
-	if err != nil {
-		return nil, err
 	}
 	answer, err := p.transport.RoundTrip(request)
 	if err != nil {

@@ -90,15 +90,11 @@ func (p *httpProtocol) encode(ctx context.Context, model Model, request *infer.R
 	return encoded, nil
 }
 
-func (e *Encoded) header() http.Header {
-	if e.jsonLength > 0 {
-		return http.Header{"Content-Type": {"application/octet-stream"}, headerLength: {strconv.Itoa(e.jsonLength)}}
-	}
-	return http.Header{"Content-Type": {"application/json"}}
-}
-
 func (p *httpProtocol) send(ctx context.Context, request *Encoded) (infer.Tensors, error) {
-	header := request.header()
+	header := http.Header{"Content-Type": {"application/json"}}
+	if request.jsonLength > 0 {
+		header = http.Header{"Content-Type": {"application/octet-stream"}, headerLength: {strconv.Itoa(request.jsonLength)}}
+	}
 	if request.repeatable {
 		header["Idempotency-Key"] = nil // not sent: it lets net/http try again if a kept connection turns out to be closed
 	}
@@ -107,10 +103,6 @@ func (p *httpProtocol) send(ctx context.Context, request *Encoded) (infer.Tensor
 		return nil, err
 	}
 	defer answer.Body.Close()
-	return p.decode(ctx, answer)
-}
-
-func (p *httpProtocol) decode(ctx context.Context, answer *http.Response) (infer.Tensors, error) {
 	body, outputs := &answerBody{source: answer.Body, left: maxResponseBytes}, infer.Tensors{}
 	if answer.ContentLength >= 0 {
 		body.left = min(body.left, answer.ContentLength)

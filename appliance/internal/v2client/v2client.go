@@ -61,7 +61,6 @@ type protocol interface {
 	statistics(ctx context.Context, model Model) (*tritonpb.ModelStatisticsResponse, error)
 	encode(ctx context.Context, model Model, request *infer.Request) (*Encoded, error)
 	send(ctx context.Context, request *Encoded) (infer.Tensors, error)
-	exercise(ctx context.Context, request *Encoded) error
 	close()
 }
 
@@ -151,11 +150,6 @@ func (c *Client) Encode(ctx context.Context, model Model, request *infer.Request
 // Send returns outputs that the caller owns.
 func (c *Client) Send(ctx context.Context, request *Encoded) (infer.Tensors, error) {
 	return c.protocol.send(ctx, request)
-}
-
-// Exercise is Send for a load test: it checks the answer, keeps no outputs, and costs the client less.
-func (c *Client) Exercise(ctx context.Context, request *Encoded) error {
-	return c.protocol.exercise(ctx, request)
 }
 
 // Infer is Encode and Send.

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"runtime"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -115,18 +114,15 @@ func (s *sweep) prepare(ctx context.Context) error {
 }
 
 func (s *sweep) call(ctx context.Context) error {
-	err := s.client.Exercise(ctx, s.requests[s.begun.Add(1)%uint64(len(s.requests))])
+	outputs, err := s.client.Send(ctx, s.requests[s.begun.Add(1)%uint64(len(s.requests))])
 	if err == nil {
+		outputs.Release()
 		s.succeeded.Add(1)
 	}
 	return err
 }
 
 func (s *sweep) measure(ctx context.Context, level load.Level) error {
-	// A lone client does one thing at a time. A second thread would only be woken for nothing, or spin on the server's cores.
-	if level.Concurrency == 1 {
-		defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
-	}
 	var before snapshot
 	options := s.Options
 	options.OnMeasure = func() { before = s.snapshot(ctx) }
