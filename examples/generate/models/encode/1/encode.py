@@ -20,7 +20,8 @@ class TritonPythonModel:
         return [self.encode(request) for request in requests]
 
     def encode(self, request: Any) -> Any:
-        text = pb.get_input_tensor_by_name(request, "text").as_numpy()[0].decode(errors="replace")
+        (tensor,) = request.inputs()
+        text = tensor.as_numpy()[0].decode(errors="replace")
         tokens = self.tokenizer.encode(text)
         rows = {"input_ids": tokens.ids, "attention_mask": tokens.attention_mask, "token_type_ids": tokens.type_ids}
         return pb.InferenceResponse([pb.Tensor(name, np.array([row], np.int64)) for name, row in rows.items()])

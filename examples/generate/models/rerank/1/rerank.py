@@ -59,7 +59,8 @@ class TritonPythonModel:
         return [self.choose(request) for request in requests]
 
     def choose(self, request: Any) -> Any:
-        question, titles, passages = (pb.get_input_tensor_by_name(request, name).as_numpy() for name in ("question", "titles", "passages"))
+        inputs = {tensor.name(): tensor.as_numpy() for tensor in request.inputs()}
+        question, titles, passages = inputs["question"], inputs["titles"], inputs["passages"]
         asked = question[0].decode(errors="replace")
         scores = np.array([self.model.score(asked, passage.decode()) for passage in passages], np.float32)
         best = [scores.argmax()]
