@@ -12,7 +12,10 @@ import (
 
 // onRequest adds the login. The library's own has no qop, and cannot take a second nonce.
 func (s *session) onRequest(request *base.Request) {
-	s.method = request.Method
+	// The library sends TEARDOWN unasked, perhaps while play reads the method, and waits for no answer.
+	if request.Method != base.Teardown {
+		s.method = request.Method
+	}
 	s.conn.describing.Store(request.Method == base.Describe)
 	offerLogin := !s.elsewhere
 	switch {
