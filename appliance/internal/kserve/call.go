@@ -248,15 +248,3 @@ func names(infos []infer.TensorInfo) string {
 	}
 	return strings.Join(quoted, ", ")
 }
-
-func appendElement(data, element []byte) []byte {
-	return append(binary.LittleEndian.AppendUint32(data, uint32(len(element))), element...)
-}
-
-// appendBits appends the low size bytes of bits.
-func appendBits(data []byte, bits uint64, size int) []byte {
-	for i := range size {
-		data = append(data, byte(bits>>(8*i)))
-	}
-	return data
-}

@@ -3,6 +3,7 @@ package kserve
 import (
 	"math"
 
+	"gantry/appliance/internal/rawtensor"
 	"gantry/internal/tritonpb"
 	"gantry/pipeline/tensor"
 )
@@ -51,7 +52,7 @@ func pack[T any](in input, t *ticket, field string, values []T, bitsOf func(T) (
 		if !fits {
 			return nil, invalid("element %d of input '%s' is %v, which %s cannot hold", i, in.Name, value, in.Type)
 		}
-		data = appendBits(data, bits, in.Type.Size())
+		data = rawtensor.AppendBits(data, bits, in.Type.Size())
 	}
 	return data, nil
 }
@@ -66,7 +67,7 @@ func packElements(in input, t *ticket, elements [][]byte) ([]byte, error) {
 		return nil, err
 	}
 	for _, element := range elements {
-		data = appendElement(data, element)
+		data = rawtensor.AppendElement(data, element)
 	}
 	return data, nil
 }

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"unicode/utf8"
 
+	"gantry/appliance/internal/rawtensor"
 	"gantry/pipeline/tensor"
 )
 
@@ -85,7 +86,7 @@ func appendValue(data, value []byte, t tensor.DataType) ([]byte, bool) {
 		if value[0] != '"' {
 			return nil, false
 		}
-		return appendElement(data, unquote(value)), true
+		return rawtensor.AppendElement(data, unquote(value)), true
 	case tensor.Bool:
 		if string(value) == "true" {
 			return append(data, 1), true
@@ -104,7 +105,7 @@ func appendValue(data, value []byte, t tensor.DataType) ([]byte, bool) {
 	default:
 		bits, err = strconv.ParseUint(string(value), 10, 64)
 	}
-	return appendBits(data, bits, t.Size()), err == nil
+	return rawtensor.AppendBits(data, bits, t.Size()), err == nil
 }
 
 // appendOutputHeading opens an output's object, with its name, type and shape.

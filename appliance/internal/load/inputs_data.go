@@ -13,6 +13,7 @@ import (
 	"strconv"
 	"strings"
 
+	"gantry/appliance/internal/rawtensor"
 	"gantry/internal/textfile"
 	"gantry/pipeline/infer"
 	"gantry/pipeline/tensor"
@@ -166,7 +167,7 @@ func readRaw(object map[string]any, t tensor.DataType) (data []byte, count int, 
 	}
 	for rest := data; len(rest) > 0; count++ {
 		if len(rest) < 4 || int(binary.LittleEndian.Uint32(rest)) > len(rest)-4 {
-			return appendElement(nil, data), 1, nil
+			return rawtensor.AppendElement(nil, data), 1, nil
 		}
 		rest = rest[4+binary.LittleEndian.Uint32(rest):]
 	}
@@ -177,12 +178,12 @@ func appendJSON(data []byte, t tensor.DataType, value any) ([]byte, error) {
 	switch value := value.(type) {
 	case string:
 		if t == tensor.Bytes {
-			return appendElement(data, []byte(value)), nil
+			return rawtensor.AppendElement(data, []byte(value)), nil
 		}
 	case map[string]any:
 		if t == tensor.Bytes {
 			element, err := readBase64(value)
-			return appendElement(data, element), err
+			return rawtensor.AppendElement(data, element), err
 		}
 	case bool:
 		if t == tensor.Bool && value {

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/image/draw"
 	_ "golang.org/x/image/webp" // a format
 
+	"gantry/appliance/internal/rawtensor"
 	"gantry/internal/textfile"
 	"gantry/pipeline/infer"
 	"gantry/pipeline/tensor"
@@ -105,7 +106,9 @@ func formOf(input infer.TensorInfo) (form imageForm, varies bool, err error) {
 	shape := input.Shape
 	switch {
 	case input.Type == tensor.Bytes && fits(ones(len(shape)), shape):
-		return func(file []byte) (item, error) { return item{ones(len(shape)), appendElement(nil, file)}, nil }, false, nil
+		return func(file []byte) (item, error) {
+			return item{ones(len(shape)), rawtensor.AppendElement(nil, file)}, nil
+		}, false, nil
 	case input.Type == tensor.Uint8 && (len(shape) == 1 || len(shape) == 2) && shape[len(shape)-1] < 0 && fits(ones(len(shape)), shape):
 		return func(file []byte) (item, error) { return item{append(ones(len(shape)-1), int64(len(file))), file}, nil }, true, nil
 	case input.Type != tensor.Uint8 && !isFloat(input.Type) || len(shape) < 3 || len(shape) > 4:

@@ -100,7 +100,3 @@ func appendInteger(data []byte, t tensor.DataType, value uint64) []byte {
 	}
 	return data
 }
-
-func appendElement(data, element []byte) []byte {
-	return append(binary.LittleEndian.AppendUint32(data, uint32(len(element))), element...)
-}

@@ -6,14 +6,12 @@ import (
 	"crypto/rand"
 	"fmt"
 	"log/slog"
-	"net"
 	"net/url"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"gantry/appliance/internal/v2client"
 	"gantry/pipeline/infer"
 )
 
@@ -63,16 +61,11 @@ func newExecutor(b *Backend, spec infer.Spec, settings *settings) (*executor, er
 			return nil, err
 		}
 		e.pool.servers = append(e.pool.servers, s)
-		if settings.tokenFile != "" && !address.TLS && !isLoopback(address) {
+		if settings.tokenFile != "" && !address.TLS && !address.IsLoopback() {
 			e.log.Warn("the token crosses the network unencrypted; use https:// or grpcs://", "server", address.String())
 		}
 	}
 	return e, nil
-}
-
-func isLoopback(address v2client.Address) bool {
-	host := (&url.URL{Host: address.Host}).Hostname()
-	return host == "localhost" || net.ParseIP(host).IsLoopback()
 }
 
 func (e *executor) start(ctx context.Context, spec infer.Spec) (err error) {

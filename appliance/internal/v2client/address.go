@@ -78,3 +78,9 @@ func checkHost(host string) error {
 	}
 	return nil
 }
+
+// IsLoopback says that the server is on this machine, as far as its address shows.
+func (a Address) IsLoopback() bool {
+	host := (&url.URL{Host: a.Host}).Hostname()
+	return host == "localhost" || net.ParseIP(host).IsLoopback()
+}

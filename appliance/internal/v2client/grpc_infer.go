@@ -13,6 +13,7 @@ import (
 	"google.golang.org/grpc/mem"
 	"google.golang.org/protobuf/proto"
 
+	"gantry/appliance/internal/rawtensor"
 	"gantry/internal/tritonpb"
 	"gantry/pipeline/infer"
 	"gantry/pipeline/tensor"
@@ -124,16 +125,16 @@ func typedData(contents *tritonpb.InferTensorContents, kind tensor.DataType) (da
 		data = pack(contents.GetFp64Contents(), size, math.Float64bits)
 	case tensor.Bytes:
 		for _, element := range contents.GetBytesContents() {
-			data = appendElement(data, element)
+			data = rawtensor.AppendElement(data, element)
 		}
 	}
 	return data
 }
 
 func pack[T any](values []T, size int, bitsOf func(T) uint64) []byte {
-	data := make([]byte, 0, len(values)*size+8)
+	data := make([]byte, 0, len(values)*size)
 	for _, value := range values {
-		data = appendBits(data, bitsOf(value), size)
+		data = rawtensor.AppendBits(data, bitsOf(value), size)
 	}
 	return data
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/x448/float16"
 
+	"gantry/appliance/internal/rawtensor"
 	"gantry/pipeline/tensor"
 )
 
@@ -87,7 +88,7 @@ func parseData(text []byte, kind tensor.DataType) (data []byte, _ error) {
 		for _, quoted := range jsonString.FindAll(text, -1) {
 			var element string
 			_ = json.Unmarshal(quoted, &element) // the whole message was checked
-			data = appendElement(data, []byte(element))
+			data = rawtensor.AppendElement(data, []byte(element))
 		}
 		return data, nil
 	}
@@ -96,7 +97,7 @@ func parseData(text []byte, kind tensor.DataType) (data []byte, _ error) {
 		if err != nil {
 			return nil, fmt.Errorf("%.40s is no %s", word, kind)
 		}
-		data = appendBits(data, bits, kind.Size())
+		data = rawtensor.AppendBits(data, bits, kind.Size())
 	}
 	return data, nil
 }

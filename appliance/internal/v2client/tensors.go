@@ -1,7 +1,6 @@
 package v2client
 
 import (
-	"encoding/binary"
 	"fmt"
 	"maps"
 	"math"
@@ -86,13 +85,4 @@ func addOutput(outputs infer.Tensors, name string, kind tensor.DataType, shape [
 	}
 	outputs[name] = t
 	return nil
-}
-
-func appendElement(data, element []byte) []byte {
-	return append(binary.LittleEndian.AppendUint32(data, uint32(len(element))), element...)
-}
-
-// appendBits appends the low size bytes of bits.
-func appendBits(data []byte, bits uint64, size int) []byte {
-	return binary.LittleEndian.AppendUint64(data, bits)[:len(data)+size]
 }

@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"net/netip"
-	"net/url"
 	"slices"
 	"strconv"
 	"strings"
@@ -103,10 +101,4 @@ func (s *sweep) explain(err error) error {
 	default:
 		return fmt.Errorf("model %q at %s: %w", s.Model.Name, at, err)
 	}
-}
-
-func isLoopback(address v2client.Address) bool {
-	host := (&url.URL{Host: address.Host}).Hostname()
-	ip, _ := netip.ParseAddr(host)
-	return host == "localhost" || ip.IsLoopback()
 }

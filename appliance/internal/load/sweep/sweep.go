@@ -135,7 +135,7 @@ func (s *sweep) measure(ctx context.Context, level load.Level) error {
 	}
 	l := Level{Result: result, InferencesPerSecond: result.PerSecond * float64(s.report.Batch)}
 	l.FirstError = s.presentable(l.FirstError)
-	l.judge(s.Options.MaxInFlight, isLoopback(s.client.Address()), err != nil)
+	l.judge(s.Options.MaxInFlight, s.client.Address().IsLoopback(), err != nil)
 	var notes []string
 	l.Steps, notes = s.steps(before, s.snapshot(context.WithoutCancel(ctx)))
 	l.Notes = append(l.Notes, notes...)
